@@ -1,0 +1,28 @@
+"""Bayesian joint models of longitudinal data, from one R-style formula."""
+
+from jointinla import datasets
+from jointinla.compiler.compile import build
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.engines.inla import INLA
+from jointinla.engines.posterior import Engine
+from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
+from jointinla.fitting import fit
+from jointinla.model.families import Gaussian
+from jointinla.results.fit import Fit
+
+__all__ = [
+    "INLA",
+    "AccuracyWarning",
+    "ArgumentError",
+    "CompiledModel",
+    "ConvergenceError",
+    "DataError",
+    "Engine",
+    "Error",
+    "Fit",
+    "FormulaError",
+    "Gaussian",
+    "build",
+    "datasets",
+    "fit",
+]

@@ -1,0 +1,92 @@
+"""The fixed effects of a model: their priors, and the basis and anchor that keep the engines' numbers small."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from jointinla.compiler.conditioning import Conditioning
+from jointinla.compiler.layout import Layout
+from jointinla.compiler.observations import Observations
+from jointinla.compiler.priors import COEFFICIENT_WIDTH, Priors
+from jointinla.errors import DataError, some
+from jointinla.model.arrays import Array
+from jointinla.model.model import Coefficients, Factors, Part
+from jointinla.model.priors import LOG_2PI, Flat, Normal
+
+_RINLA_SD = math.sqrt(1000)
+
+
+def build_coefficients(
+    observed: Mapping[str, Observations],
+    order: Sequence[str],
+    parts: Mapping[str, Sequence[Part]],
+    layout: Layout,
+    priors: Priors,
+) -> Coefficients:
+    size = len(layout.coefficients)
+    rows: dict[Factors, Array] = {(): np.zeros((size, size + 1))}  # the prior's rows, with their offsets last
+    sds = np.full(size, np.inf)
+    for name, outcome in observed.items():
+        own, has_intercept = layout.fixed[name], outcome.design.submodel.fixed.intercept
+        width = COEFFICIENT_WIDTH * (outcome.sd if has_intercept else math.sqrt(np.mean(outcome.net_response**2)))
+        for j, spread in enumerate(outcome.conditioning.spread, own.start):
+            parameter, is_intercept = layout.coefficients[j], has_intercept and j == own.start
+            auto = Normal(outcome.response.mean(), width) if is_intercept else Normal(0, width / spread)
+            prior = priors.choose(parameter, auto, Flat() if is_intercept else Normal(0, _RINLA_SD))
+            if isinstance(prior, Normal):
+                rows[()][j, [j, size]], sds[j] = (1, -prior.mean), prior.sd
+            if is_intercept and prior is auto:
+                priors.chosen[parameter.label] = f"{prior} on the average of the fixed predictor", "auto"
+                rows[()][j, j] = 0
+                for part in parts[name]:
+                    average = np.append(part.design.sum(axis=0)[:size], part.offset.sum()) / len(part.offset)
+                    rows.setdefault(part.factors, np.zeros((size, size + 1)))[j] += average
+        _require_identified(name, outcome, np.isinf(sds[own]))
+    proper = np.isfinite(sds)
+    prior_parts = []
+    for factors, matrix in rows.items():
+        standard = matrix[proper] / sds[proper, None]
+        design = sparse.csr_array(standard[:, :size])
+        design.resize(len(standard), layout.nodes)
+        prior_parts.append(Part(factors, design, standard[:, size]))
+    return Coefficients(
+        tuple(layout.coefficients),
+        block_diag(*(outcome.conditioning.basis * outcome.residual_sd for outcome in observed.values())),
+        _anchor(observed, order, layout),
+        tuple(prior_parts),
+        float(-np.sum(np.log(sds[proper]) + LOG_2PI / 2)),
+    )
+
+
+def _anchor(observed: Mapping[str, Observations], order: Sequence[str], layout: Layout) -> dict[Factors, Array]:
+    """Least-squares coefficients, as a polynomial in the factors: an outcome's own terms take up what it copies."""
+    anchor: dict[Factors, Array] = {(): np.zeros(len(layout.coefficients))}
+    for name in order:
+        outcome = observed[name]
+        targets = {(): outcome.net_response}
+        for piece in outcome.pieces:
+            if piece.copied and piece.index is None:
+                shifts = {(): np.ones(1)}
+                if piece.target is not None:
+                    shifts = {key: shift[layout.fixed[piece.target[0]]] for key, shift in anchor.items()}
+                for key, shift in shifts.items():
+                    if shift.any():
+                        both = tuple(sorted(key + layout.factors(piece)))
+                        targets[both] = targets.get(both, 0) - piece.values @ shift
+        for key, target in targets.items():
+            anchor.setdefault(key, np.zeros_like(anchor[()]))[layout.fixed[name]] = outcome.conditioning.regress(target)
+    return anchor
+
+
+def _require_identified(name: str, outcome: Observations, flat: Array) -> None:
+    if len(outcome.conditioning.aliased) and flat.any():
+        conditioning = Conditioning(outcome.pieces[0].values[:, flat])
+        if len(conditioning.aliased):
+            labels = np.array(outcome.design.fixed.labels)[flat][conditioning.involved()]
+            raise DataError(
+                f"Outcome {name!r}: the columns {some(labels.tolist(), 10)} are collinear and have flat priors, so the "
+                "posterior is improper. Remove one of them, or give it a normal prior."
+            )

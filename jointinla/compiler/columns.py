@@ -1,0 +1,123 @@
+"""Design columns for a set of terms. We evaluate each variable; formulaic codes and crosses them."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import FactorValues, ModelSpec, SimpleFormula
+from formulaic.materializers import PandasMaterializer
+from formulaic.parser.types import Factor, Term
+from formulaic.transforms.contrasts import PolyContrasts, SumContrasts
+
+from jointinla.compiler.rows import Rows
+from jointinla.errors import DataError, suggest
+from jointinla.formula.evaluation import Evaluator, numbers
+from jointinla.formula.syntax import Name, Node, text
+from jointinla.formula.terms import Terms
+from jointinla.formula.values import Categories, level_name
+from jointinla.model.arrays import Array
+
+MOST_COLUMNS = 2_000
+
+
+class ColumnSet:
+    """The first rows that it sees fix its levels and `labels`."""
+
+    def __init__(self, terms: Terms, evaluate: Evaluator, numeric: bool = False) -> None:
+        self.terms, self._evaluate, self._numeric = terms, evaluate, numeric
+        self.labels: list[str] = []
+        self._levels: dict[str, pd.Index | None] = {}
+        constant = [Term([Factor("1", eval_method="literal")])] * terms.intercept
+        products = [Term([Factor(label, eval_method="lookup") for label in term]) for term in terms.terms]
+        self._formula = SimpleFormula(constant + products, _ordering="none")
+
+    def __call__(self, rows: Rows) -> Array:
+        used = dict.fromkeys(label for term in self.terms.terms for label in term)
+        values = {label: self._variable(label, rows) for label in used}
+        widths = {label: _width(value) for label, value in values.items()}
+        if (width := sum(math.prod(widths[label] for label in term) for term in self.terms.terms)) > MOST_COLUMNS:
+            widest = max(widths, key=widths.__getitem__)
+            raise DataError(
+                f"These terms expand to {width:,} columns; the limit is {MOST_COLUMNS:,}. {widest} alone has "
+                f"{widths[widest]:,}: if it is a grouping, write f({widest})."
+            )
+        context = {label: _for_formulaic(value) for label, value in values.items()}
+        materializer = PandasMaterializer(pd.DataFrame(index=pd.RangeIndex(len(rows))), context)
+        matrix: Any = materializer.get_model_matrix(ModelSpec(self._formula, output="numpy", na_action="ignore"))
+        self.labels = list(matrix.model_spec.column_names)
+        return np.asarray(matrix, float)
+
+    def _variable(self, label: str, rows: Rows) -> Array | Categories:
+        node = self.terms.variables[label]
+        if self._numeric:
+            return one_number_per_row(self._evaluate, node, rows)
+        value = per_row(self._evaluate, node, rows)
+        if isinstance(value, np.ndarray) and value.dtype == bool and value.ndim == 1:
+            value = Categories(value.astype(int), pd.Index([False, True]))
+        if label not in self._levels:
+            self._levels[label] = learn_levels(value, label) if isinstance(value, Categories) else None
+        if (levels := self._levels[label]) is None:
+            return _finite(numbers(value, node), node, rows)
+        if not isinstance(value, Categories):
+            raise DataError(f"{label!r} is categorical in the fitted rows, but numeric in {rows.table.title}.")
+        return value.recode(levels, repr(label))
+
+
+def per_row(evaluate: Evaluator, node: Node, rows: Rows) -> Any:
+    value = evaluate(node, rows)
+    if isinstance(value, Categories | np.ndarray) and np.shape(getattr(value, "codes", value))[:1] == (len(rows),):
+        return value
+    if isinstance(node, Name) and node.name not in evaluate.env:
+        raise node.error(f"Unknown column {node.name!r}. {suggest(node.name, rows.names())}")
+    raise node.error(f"This must have one value for each row of {rows.table.title}.")
+
+
+def one_number_per_row(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
+    value = _finite(numbers(per_row(evaluate, node, rows), node), node, rows)
+    if value.size != len(rows):
+        raise node.error("This must be one column of numbers.")
+    return value.ravel()
+
+
+def learn_levels(value: Categories, label: str) -> pd.Index:
+    if value.looks_numeric():
+        raise DataError(
+            f"{label!r} holds numbers as text, such as {value.examples()}. Convert it: mend decimal commas and limits "
+            f"such as '<0.1', then use pandas.to_numeric. If they are categories, write factor({label})."
+        )
+    if len(levels := value.used()) < 2:
+        raise DataError(f"{label!r} has only the level {level_name(levels[0])!r} in these rows. Remove the term.")
+    return levels
+
+
+def _finite(value: Array, node: Node, rows: Rows) -> Array:
+    if (bad := ~np.isfinite(value).reshape(len(rows), -1).all(axis=1)).any():
+        raise DataError(
+            f"{text(node)} is not finite in {rows.describe(bad)}: the log of zero or less, a division by zero, or the "
+            "like. Correct those values, set them to missing, or change the expression."
+        )
+    return value
+
+
+def _width(value: Array | Categories) -> int:
+    return len(value.levels) if isinstance(value, Categories) else math.prod(value.shape[1:])
+
+
+def _for_formulaic(value: Array | Categories) -> Any:
+    """Hand over finished columns, named so that formulaic's names are our labels."""
+    if isinstance(value, np.ndarray):
+        if _width(value) == 1:
+            return FactorValues(value.ravel(), kind="numerical", encoded=True)
+        return FactorValues(dict(enumerate(value.T, 1)), kind="numerical", encoded=True)
+
+    def encode(_: Any, reduced_rank: bool, **unused: Any) -> Any:
+        names = [level_name(level) for level in value.levels]
+        if not reduced_rank or value.contrast == "contr.treatment":
+            columns = {name: (value.codes == j) * 1.0 for j, name in enumerate(names) if j >= reduced_rank}
+        else:
+            coding = (PolyContrasts() if value.contrast == "contr.poly" else SumContrasts()).get_coding_matrix(names)
+            columns = {str(name): column.to_numpy()[value.codes] for name, column in coding.items()}
+        return FactorValues({f"[{name}]": column for name, column in columns.items()}, format="{name}{field}")
+
+    return FactorValues(value.codes, kind="categorical", spans_intercept=True, encoder=encode)

@@ -1,0 +1,114 @@
+"""The compiler's steps, in order."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from jointinla.compiler.coefficients import build_coefficients
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.copies import Links
+from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.design import Design
+from jointinla.compiler.hyperparameters import build_effects, build_factor, build_sigma
+from jointinla.compiler.layout import Layout
+from jointinla.compiler.observations import Observations, observe
+from jointinla.compiler.priors import Priors
+from jointinla.compiler.rows import Rows
+from jointinla.compiler.tables import Table, is_table
+from jointinla.errors import ArgumentError, DataError, require_choice, suggest
+from jointinla.formula.submodels import SubModel, read_submodels
+from jointinla.model.families import FAMILIES, Family
+from jointinla.model.model import Model, Outcome
+from jointinla.model.parameters import Parameter
+
+
+def build(
+    formula: str,
+    data: Any,
+    *,
+    family: Any = "gaussian",
+    time: str | None = None,
+    subject: str | None = None,
+    per_subject: Any = None,
+    priors: Mapping[str, str] | None = None,
+    default_priors: str = "auto",
+    missing: str = "raise",
+    env: Mapping[str, Any] | None = None,
+) -> CompiledModel:
+    """Compile a model without fitting it. The arguments are those of `fit`."""
+    require_choice("missing", missing, ["raise", "drop"])
+    if env is not None and not isinstance(env, Mapping):
+        raise ArgumentError("env= must be a dict from names to values or functions.")
+    env = dict(env or {})
+    given = _read_tables(data, env)
+    shared = None if per_subject is None else Table(per_subject, "per_subject", env)
+    everything = [table for table in (*given.values(), shared) if table is not None]
+    submodels = read_submodels(formula, env, lambda name: any(name in table for table in everything))
+    tables, families = _assign_tables(given, submodels), _families(family, submodels)
+    if subject is None:
+        subject = _sole_group(submodels, everything)
+    dataset, links = Dataset(list(tables.values()), shared, subject, time), Links(submodels)
+
+    order = links.order()
+    designs: dict[str, Design] = {}
+    observed: dict[str, Observations] = {}
+    for name in order:
+        new_design = partial(Design, submodels[name], tables[name], links.of[name], designs, env)
+        observed[name] = observe(submodels[name], Rows.of(dataset, tables[name]), new_design, env, missing == "drop")
+        designs[name] = observed[name].design
+    observed = {name: observed[name] for name in submodels}
+
+    sigmas = [Parameter(f"sigma({name})", "family", name, "sigma") for name in submodels]
+    layout = Layout(observed, dataset, first_scale=len(sigmas))
+    parts = {name: layout.stack(outcome.pieces) for name, outcome in observed.items()}
+    scales = [uses[0][0].parameter for uses in layout.scales.values()]
+    covariances = [parameter for block in layout.blocks for parameter in block.parameters()]
+    chooser = Priors(priors, default_priors, [*layout.coefficients, *sigmas, *scales, *covariances])
+    coefficients = build_coefficients(observed, order, parts, layout, chooser)
+    scalars = [build_sigma(sigma, observed[sigma.outcome], chooser) for sigma in sigmas]
+    scalars += [build_factor(label, observed, layout, chooser) for label in layout.scales]
+    effects = tuple(build_effects(block, observed, chooser) for block in layout.blocks)
+    outcomes = tuple(
+        Outcome(name, families[name], observed[name].response, parts[name], (j,)) for j, name in enumerate(submodels)
+    )
+    model = Model(outcomes, coefficients, effects, tuple(scalars))
+    return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)
+
+
+def _read_tables(data: Any, env: Mapping[str, Any]) -> dict[str | None, Table]:
+    """The tables by sub-model name, or the one table under None."""
+    if isinstance(data, Mapping) and data and all(is_table(table) for table in data.values()):
+        return {name: Table(table, f"data[{name!r}]", env) for name, table in data.items()}
+    return {None: Table(data, "data", env)}
+
+
+def _assign_tables(given: Mapping[str | None, Table], submodels: Mapping[str, SubModel]) -> dict[str, Table]:
+    if None in given:
+        return dict.fromkeys(submodels, given[None])
+    for name in given:
+        if name not in submodels:
+            raise DataError(f"data has a table {name!r}, but no sub-model has that name. {suggest(name, submodels)}")
+    if absent := [name for name in submodels if name not in given]:
+        raise DataError(f"data has no table for the sub-model {absent[0]!r}.")
+    return {name: given[name] for name in submodels}
+
+
+def _sole_group(submodels: Mapping[str, SubModel], tables: list[Table]) -> str | None:
+    columns = {column for submodel in submodels.values() for term in submodel.random for column in term.index.columns}
+    for column in columns:
+        if not any(column.name in table for table in tables):
+            known = [name for table in tables for name in table.names]
+            raise column.error(f"Unknown column {column.name!r}. {suggest(column.name, known)}")
+    names = {column.name for column in columns}
+    return names.pop() if len(names) == 1 else None
+
+
+def _families(family: Any, submodels: Mapping[str, SubModel]) -> dict[str, Family]:
+    chosen = dict.fromkeys(submodels, "gaussian" if isinstance(family, Mapping) else family)
+    for name, own in family.items() if isinstance(family, Mapping) else ():
+        require_choice("sub-model in family=:", name, submodels)
+        chosen[name] = own
+    for own in chosen.values():
+        if not isinstance(own, Family):
+            require_choice("family", own.lower() if isinstance(own, str) else own, FAMILIES)
+    return {name: own if isinstance(own, Family) else FAMILIES[own.lower()]() for name, own in chosen.items()}

@@ -1,0 +1,147 @@
+"""The compiled model, as `ji.build` shows it."""
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.layout import Layout
+from jointinla.compiler.observations import Observations
+from jointinla.compiler.simulation import simulate_responses
+from jointinla.errors import some
+from jointinla.formula.syntax import text
+from jointinla.model.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompiledModel:
+    """A model with its data, ready for an engine. Everything that it shows is in the user's units."""
+
+    formula: str
+    model: Model
+    observed: Mapping[str, Observations]
+    layout: Layout
+    dataset: Dataset
+    chosen_priors: Mapping[str, tuple[str, str]]
+    by_name: bool  # whether the data came as one table for each sub-model
+
+    @property
+    def outcomes(self) -> pd.DataFrame:
+        """For each outcome: its family, and how many rows are used, lack the response, or were dropped."""
+        rows = []
+        for outcome, seen in zip(self.model.outcomes, self.observed.values(), strict=True):
+            used, dropped = len(seen.rows), sum(seen.dropped.values())
+            response = text(seen.design.submodel.response)
+            rows.append((response, outcome.family.name, used, len(seen.rows.table) - used - dropped, dropped))
+        index = pd.Index(list(self.observed), name="outcome")
+        return pd.DataFrame(rows, index, ["response", "family", "rows", "missing", "dropped"])
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """For each stacked row: its outcome, its index in the user's table, and its response."""
+        tables = [
+            pd.DataFrame({"outcome": name, "row": seen.rows.table.index[seen.rows.positions], "response": seen.response})
+            for name, seen in self.observed.items()
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def latent(self) -> pd.DataFrame:
+        """For each node of the latent field: its outcome and term, and for a random effect its group and level."""
+        fixed = [(parameter.outcome, parameter.term, None, None) for parameter in self.layout.coefficients]
+        table = pd.DataFrame(fixed, columns=["outcome", "term", "group", "level"], dtype=object)
+        random = self.random_nodes().astype(object)[table.columns]
+        return pd.concat([table, random], ignore_index=True).rename_axis("node")
+
+    @property
+    def matrices(self) -> dict[str, sparse.csr_array]:
+        """The stacked design, `rows` by `latent`. Each matrix is keyed by the factors that multiply it, or by "1"."""
+        return {key: matrix for key, (matrix, _) in self._stacked().items()}
+
+    @property
+    def offsets(self) -> pd.DataFrame:
+        """The offset of each stacked row, with a column for each key of `matrices`."""
+        return pd.DataFrame({key: offset for key, (_, offset) in self._stacked().items()})
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """Each parameter's prior, and where it came from."""
+        index = pd.Index(list(self.chosen_priors), name="label")
+        return pd.DataFrame(list(self.chosen_priors.values()), index, ["prior", "source"])
+
+    def simulate(self, parameters: Mapping[str, float] | pd.Series, seed: Any = None) -> Any:
+        """A copy of the data with new responses, drawn with new random effects given a value for every label.
+
+        Rows that the model does not use get NaN. A response such as `log(y)` goes into a column of that name.
+        """
+        responses = simulate_responses(self.model, dict(parameters), np.random.default_rng(seed))
+        tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
+        for seen, response in zip(self.observed.values(), responses, strict=True):
+            column = np.full(len(seen.rows.table), np.nan)
+            column[seen.rows.positions] = response
+            tables[seen.rows.table][text(seen.design.submodel.response)] = column
+        named = {name: tables[seen.rows.table] for name, seen in self.observed.items()}
+        return named if self.by_name else next(iter(named.values()))
+
+    def random_nodes(self) -> pd.DataFrame:
+        """The group, level, outcome and term of each node after the coefficients."""
+        tables = [
+            pd.DataFrame(
+                {
+                    "group": block.group.name,
+                    "level": block.group.levels().repeat(len(block.effects)),
+                    "outcome": [effect.outcome for effect in block.effects] * len(block.group),
+                    "term": [effect.name for effect in block.effects] * len(block.group),
+                }
+            )
+            for block in self.layout.blocks
+        ]
+        return pd.concat(tables or [pd.DataFrame(columns=["group", "level", "outcome", "term"])], ignore_index=True)
+
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about the data."""
+        notes = []
+        for name, seen in self.observed.items():
+            notes += [f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()]
+            if len(seen.conditioning.aliased):
+                labels = np.array(seen.design.fixed.labels)[seen.conditioning.involved()].tolist()
+                notes.append(f"{name}: {some(labels, 10)} are zero or collinear, so only their priors tell them apart.")
+        return notes
+
+    def description(self) -> str:
+        """The formula, the outcomes, the blocks of random effects and the notes."""
+        blocks = [
+            f"{block.group.name} ({len(block.group)} levels): {', '.join(effect.label for effect in block.effects)}"
+            for block in self.layout.blocks
+        ]
+        outcomes = self.outcomes.rename_axis(None).to_string()
+        sections = [self.formula.strip(), outcomes, "\n".join(f"Random effects by {block}" for block in blocks)]
+        return "\n\n".join(filter(None, [*sections, "\n".join(self.notes())]))
+
+    def __repr__(self) -> str:
+        return f"{self._overview()}\n\n{self.priors.rename_axis(None).to_string()}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._overview())}</pre>{self.priors.to_html()}"
+
+    def _overview(self) -> str:
+        rows = sum(len(outcome.response) for outcome in self.model.outcomes)
+        sizes = f"{rows} stacked rows, {self.model.nodes} latent nodes, {len(self.model.hyperparameters)} hyperparameters"
+        return f"{self.description()}\n\n{sizes}"
+
+    def _stacked(self) -> dict[str, tuple[sparse.csr_array, Any]]:
+        model, stacked = self.model, {}
+        for factors in dict.fromkeys(part.factors for outcome in model.outcomes for part in outcome.parts):
+            designs, offsets = [], []
+            for outcome in model.outcomes:
+                part = next((part for part in outcome.parts if part.factors == factors), None)
+                designs.append(part.design if part else sparse.csr_array((len(outcome.response), model.nodes)))
+                offsets.append(part.offset if part else np.zeros(len(outcome.response)))
+            key = " * ".join(model.scalars[j].parameter.label for j in factors) or "1"
+            stacked[key] = sparse.vstack(designs, format="csr"), np.concatenate(offsets)
+        return stacked

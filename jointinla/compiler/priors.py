@@ -1,0 +1,110 @@
+"""Choose each parameter's prior: from `priors=`, else from its term, else the default."""
+
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jointinla.errors import ArgumentError, FormulaError, require_choice, some, suggest
+from jointinla.formula.evaluation import Evaluator
+from jointinla.formula.parser import parse
+from jointinla.formula.syntax import Call, Name
+from jointinla.model.parameters import Parameter
+from jointinla.model.priors import LKJ, PRIORS, Flat, Normal, Prior
+
+# The "auto" priors, in units of the response's spread. See docs/priors.md.
+COEFFICIENT_WIDTH, FACTOR_WIDTH, SD_WIDTH, SD_DF, CORRELATION_ETA = 10.0, 5.0, 2.5, 3.0, 1.0
+
+
+class Priors:
+    """Makes the choices, and keeps a record of them in `chosen`: label to (description, origin)."""
+
+    def __init__(self, overrides: Mapping[str, str] | None, default: str, parameters: Sequence[Parameter]) -> None:
+        require_choice("default_priors", default, ["auto", "rinla"])
+        if overrides is not None and not isinstance(overrides, Mapping):
+            raise ArgumentError('priors= must be a dict such as {"y~*": "normal(0, 10)"}.')
+        self.default = default
+        self.overrides = _match(overrides or {}, {parameter.label: parameter for parameter in parameters})
+        self.chosen: dict[str, tuple[str, str]] = {}
+
+    def choose(self, parameter: Parameter, auto: Prior, rinla: Prior, from_term: bool = False) -> Prior:
+        """`rinla` is R-INLA's prior, with what the term says about it if `from_term`."""
+        if parameter.label in self.overrides:
+            if from_term:
+                raise ArgumentError(f"The prior of {parameter.label} is set both in the formula and in priors=.")
+            prior, origin = self.overrides[parameter.label], "priors="
+        elif from_term:
+            prior, origin = rinla, "formula"
+        else:
+            prior, origin = auto if self.default == "auto" else rinla, self.default
+        truncated = parameter.kind in ("sd", "family") and not prior.positive
+        self.chosen[parameter.label] = str(prior) + ", above 0" * truncated, origin
+        return prior
+
+    def hold(self, parameter: Parameter, value: float) -> None:
+        if parameter.label in self.overrides:
+            raise ArgumentError(f"{parameter.label} is fixed in the formula, so priors= cannot set its prior.")
+        self.chosen[parameter.label] = f"fixed at {value:.6g}", "formula"
+
+
+def _match(overrides: Mapping[str, str], parameters: Mapping[str, Parameter]) -> dict[str, Prior]:
+    exact: dict[str, Prior] = {}
+    wild: dict[str, tuple[str, Prior]] = {}
+    for key, written in overrides.items():
+        prior = _parse(key, written)
+        if key in parameters:
+            exact[key] = prior
+            continue
+        labels = [label for label in parameters if _fits(str(key).split("*"), label)]
+        if not labels:
+            raise ArgumentError(f"The key {key!r} of priors= matches no parameter. {suggest(key, parameters)}")
+        if shared := [label for label in labels if label in wild]:
+            raise ArgumentError(f"The keys {wild[shared[0]][0]!r} and {key!r} of priors= both match {some(shared)}.")
+        wild |= dict.fromkeys(labels, (key, prior))
+    matched = {label: prior for label, (_, prior) in wild.items()} | exact
+    for label, prior in matched.items():
+        _require_suitable(parameters[label], prior)
+    return matched
+
+
+def _fits(parts: list[str], label: str) -> bool:
+    """Whether the label is the parts in order, with anything between them."""
+    middle = "".join(f"(?>.*?{re.escape(part)})" for part in parts[1:-1])  # atomic, so it never backtracks
+    return len(parts) > 1 and bool(re.fullmatch(f"{re.escape(parts[0])}{middle}.*{re.escape(parts[-1])}", label, re.S))
+
+
+def _parse(key: str, written: Any) -> Prior:
+    problem = f"The prior {written!r} for {key!r} is not valid"
+    try:
+        statements = parse(written) if isinstance(written, str) else []
+        if len(statements) != 1 or not isinstance(node := statements[0], Call | Name):
+            raise ArgumentError(f"{problem}: write it as text, such as 'normal(0, 10)'.")
+        call = node if isinstance(node, Call) else Call(node.span, node.name, (), (), 0)
+        spellings = {name.replace("_", ""): name for name in PRIORS}
+        if (name := spellings.get(re.sub("[._]", "", call.function.lower()))) is None:
+            raise ArgumentError(f"{problem}: unknown distribution. {suggest(call.function, PRIORS)}")
+        evaluate = Evaluator({})
+        args, named = [evaluate(arg) for arg in call.positional], {k: evaluate(v) for k, v in call.named.items()}
+    except FormulaError as error:
+        raise ArgumentError(f"{problem}. {error}") from None
+    try:
+        return PRIORS[name](*map(float, args), **{k: float(v) for k, v in named.items()})
+    except TypeError:
+        arguments = ", ".join(inspect.signature(PRIORS[name]).parameters)
+        raise ArgumentError(f"{problem}: write {name}({arguments}).") from None
+    except ValueError as error:
+        raise ArgumentError(f"{problem}: {error}.") from None
+
+
+def _require_suitable(parameter: Parameter, prior: Prior) -> None:
+    if parameter.kind == "fixed" and not isinstance(prior, Normal | Flat):
+        allowed = "a coefficient takes normal(mean, sd) or flat"
+    elif (parameter.kind == "cor") != isinstance(prior, LKJ):
+        allowed = "correlations, and only they, take lkj(eta)"
+    elif parameter.kind == "scale" and prior.positive:
+        allowed = "a factor takes normal, student_t, cauchy or flat"
+    elif parameter.kind in ("sd", "family") and prior.mass_above_zero() == 0:
+        allowed = "it has no mass above zero"
+    else:
+        return
+    raise ArgumentError(f"{parameter.label} cannot have the prior {prior}: {allowed}.")

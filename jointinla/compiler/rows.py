@@ -1,0 +1,113 @@
+"""The rows that a design is evaluated on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.tables import Table
+from jointinla.errors import DataError
+from jointinla.formula.values import Categories
+from jointinla.model.arrays import Array
+
+
+class MissingValues(DataError):
+    """A column has no value for some of the rows being read."""
+
+    column: str
+    where: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows of a table, read at their own times or at others."""
+
+    dataset: Dataset
+    table: Table
+    positions: Array
+    times: Array | None = None  # if not the rows' own
+    sources: tuple[Table, ...] = ()  # the tables of copied sub-models, for the columns that `table` lacks
+    profile: Mapping[str, Any] = field(default_factory=dict)  # values that replace columns
+
+    @staticmethod
+    def of(dataset: Dataset, table: Table) -> "Rows":
+        return Rows(dataset, table, np.arange(len(table)))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def keep(self, where: Array) -> "Rows":
+        return replace(self, positions=self.positions[where], times=None if self.times is None else self.times[where])
+
+    def lagged(self, lag: float) -> "Rows":
+        return replace(self, times=self._times("lag=") - lag) if lag else self
+
+    def borrowing(self, table: Table) -> "Rows":
+        return self if table is self.table else replace(self, sources=(table, *self.sources))
+
+    def describe(self, where: Array) -> str:
+        return self.table.describe(self.positions[where])
+
+    def names(self) -> list[str]:
+        return [name for table in self._tables() for name in table.names]
+
+    def read(self, name: str, carry_forward: bool = False) -> Any:
+        if name in self.profile:
+            values = np.full(len(self), self.profile[name])
+            if values.dtype == bool:
+                return values
+            return values.astype(float) if values.dtype.kind in "iuf" else Categories.of(values.astype(object))
+        if name == self.dataset.time and self.times is not None:
+            return self.times
+        if (found := self.locate(name, carry_forward)) is None:
+            return None
+        table, rows = found
+        what = f"locf({name}) has no earlier value" if carry_forward else f"Column {name!r} is missing"
+        self.require(name, np.append(table[name].missing, True)[rows], what)
+        values = table[name].values[rows]
+        if isinstance(values, np.ndarray) and np.isinf(values).any():
+            raise DataError(
+                f"Column {name!r} is infinite in {table.describe(np.unique(rows[np.isinf(values)]))}. "
+                "Correct those values, or set them to missing."
+            )
+        return values
+
+    def codes(self, name: str) -> Array | None:
+        """Each row's position among the column's levels, or -1; None if there is no such column."""
+        if (found := self.locate(name)) is None:
+            return None
+        return np.append(self.dataset.codes(found[0][name]), -1)[found[1]]
+
+    def require(self, name: str, absent: Array, what: str) -> None:
+        if absent.any():
+            error = MissingValues(f"{what} in {self.describe(absent)}.")
+            error.column, error.where = name, absent
+            raise error
+
+    def locate(self, name: str, carry_forward: bool = False) -> tuple[Table, Array] | None:
+        """The table that holds the column, and for each of these rows the row of it to read, or -1."""
+        dataset, shared = self.dataset, self.dataset.per_subject
+        holders = [table for table in self._tables() if name in table]
+        if not holders:
+            return None
+        table = holders[0]
+        if shared is not None and shared in holders and table is not shared and name != dataset.subject:
+            dataset.require_agreement(table, name)
+            table = shared
+        if table is self.table and (name == dataset.subject or (self.times is None and not carry_forward)):
+            return table, self.positions
+        subjects = dataset.subjects(self.table, f"Reading {name!r} for other rows")[self.positions]
+        if carry_forward and table is not shared:
+            return table, dataset.last_row(table, name, subjects, self._times("locf()"))
+        return table, dataset.row_by_subject(table, name)[subjects]
+
+    def _tables(self) -> list[Table]:
+        return [table for table in (self.table, *self.sources, self.dataset.per_subject) if table is not None]
+
+    def _times(self, needed_by: str) -> Array:
+        if self.times is not None:
+            return self.times
+        self.dataset.clock(self.table, needed_by)
+        return np.asarray(self.read(str(self.dataset.time)), float)

@@ -1,0 +1,49 @@
+"""Draw responses from a model, given a value for each parameter."""
+
+from collections.abc import Mapping
+from numbers import Real
+
+import numpy as np
+
+from jointinla.errors import ArgumentError, some, suggest
+from jointinla.model.arrays import Array
+from jointinla.model.effects import Effects, sds_and_correlations
+from jointinla.model.model import Model, multiplier
+
+_ROUNDING = 1e-10
+
+
+def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random.Generator) -> list[Array]:
+    _check(model, values)
+    coefficients = [values[parameter.label] for parameter in model.coefficients.parameters]
+    field = np.concatenate([coefficients, *(_draw_effects(block, values, rng) for block in model.effects)])
+    scalars = np.array([values.get(scalar.parameter.label, scalar.held) for scalar in model.scalars], float)
+    responses = []
+    for outcome in model.outcomes:
+        parts = [multiplier(part.factors, scalars) * (part.design @ field + part.offset) for part in outcome.parts]
+        responses.append(outcome.family.sample(np.sum(parts, axis=0), scalars[list(outcome.scalars)].tolist(), rng))
+    return responses
+
+
+def _check(model: Model, values: Mapping[str, float]) -> None:
+    kinds = {parameter.label: parameter.kind for parameter in (*model.coefficients.parameters, *model.hyperparameters)}
+    for label, value in values.items():
+        if label not in kinds:
+            raise ArgumentError(f"The model has no parameter {label!r}. {suggest(label, kinds)}")
+        low, high = {"sd": (0, np.inf), "family": (0, np.inf), "cor": (-1, 1)}.get(kinds[label], (-np.inf, np.inf))
+        if not (isinstance(value, Real) and np.isfinite(value) and low <= value <= high):
+            raise ArgumentError(f"{label} must be a finite number from {low} to {high}, not {value!r}.")
+    if absent := [label for label in kinds if label not in values]:
+        raise ArgumentError(f"Give a value for every parameter. These have none: {some(absent, 20)}.")
+
+
+def _draw_effects(block: Effects, values: Mapping[str, float], rng: np.random.Generator) -> Array:
+    held = sds_and_correlations(block.root(block.initial()[:, None]))[:, 0]
+    entries = np.array([values.get(entry.label, value) for entry, value in zip(block.entries, held, strict=True)])
+    correlation, (i, j) = np.eye(block.size), np.triu_indices(block.size, 1)
+    correlation[i, j] = correlation[j, i] = entries[block.size :]
+    if np.linalg.eigvalsh(correlation)[0] < -_ROUNDING:
+        labels = some(entry.label for entry in block.entries[block.size :])
+        raise ArgumentError(f"{labels} do not form a correlation matrix: it is not positive semi-definite.")
+    standard = rng.multivariate_normal(np.zeros(block.size), correlation, block.levels, method="eigh")
+    return np.ravel(standard * entries[: block.size])

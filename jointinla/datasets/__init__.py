@@ -1,0 +1,42 @@
+"""Example data. Each function returns a fresh DataFrame in long form; its docstring credits the source."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from jointinla.errors import require_choice
+
+__all__ = ["pbcseq", "simulated", "sleepstudy"]
+
+
+def pbcseq() -> pd.DataFrame:
+    """1,945 visits of 312 patients in the Mayo Clinic trial of primary biliary cholangitis.
+
+    From Murtaugh, Dickson, Van Dam, Malinchoc, Grambsch, Langworthy and Gips (1994), Hepatology 20, 126-134, as
+    distributed in the R package survival. Three columns are derived: `year` (the time of the visit), `years` (the
+    length of follow-up) and `death`.
+    """
+    return _read("pbcseq")
+
+
+def sleepstudy() -> pd.DataFrame:
+    """Reaction times of 18 people over 10 days of restricted sleep.
+
+    From Belenky et al. (2003), Journal of Sleep Research 12, 1-12, as distributed in the R package lme4.
+    """
+    return _read("sleepstudy")
+
+
+def simulated(scenario: str) -> pd.DataFrame:
+    """65 subjects with 12 visits, and gaps in both `x` and `y`, simulated as in chapter 4 of Degan's thesis (2023).
+
+    `scenario` is "jmm_large", "jmm_small", "jsm_large" or "jsm_small": the joint mixed or the joint scaled model,
+    with large or small variances.
+    """
+    require_choice("scenario", scenario, ["jmm_large", "jmm_small", "jsm_large", "jsm_small"])
+    return _read(f"sim_{scenario}")
+
+
+def _read(name: str) -> pd.DataFrame:
+    with files(__package__).joinpath(f"{name}.csv").open("rb") as file:
+        return pd.read_csv(file)

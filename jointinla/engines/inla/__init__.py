@@ -1,0 +1,73 @@
+"""The INLA engine: find the modes of p(theta | y), then integrate over theta."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from jointinla.engines.inla.accuracy import Integration
+from jointinla.engines.inla.designs import DESIGNS
+from jointinla.engines.inla.hamiltonian import hamiltonian_sample
+from jointinla.engines.inla.importance import importance_sample
+from jointinla.engines.inla.mode import Mode, find_modes
+from jointinla.engines.inla.surrogate import fit_surrogate
+from jointinla.engines.laplace import Laplace
+from jointinla.engines.posterior import Diagnostics, Posterior, Report
+from jointinla.engines.solvers import SOLVERS
+from jointinla.errors import ArgumentError, require_choice
+from jointinla.model.model import Model
+
+_EXPENSIVE = 2e-4  # seconds for one theta, above which a surrogate is tried
+_ADVICE = (
+    "The summaries may be off by more than 0.1 posterior sd. The data say little about some hyperparameters: "
+    "simplify the random effects, or give those parameters more informative priors."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class INLA:
+    """Integrated nested Laplace approximation.
+
+    integration: "auto" measures its own error and works until it is small; "eb", "grid" and "ccd" are the
+        classical rules, which are not checked.
+    correct: False is classical INLA, for which "auto" means a grid up to two hyperparameters and "ccd" above.
+    strategy: the approximation to the latent marginals. For Gaussian outcomes all of them are exact, and the same.
+    solver: "arrow" or "sparse" overrides the choice made from the model's sparsity.
+    """
+
+    integration: str = "auto"
+    correct: bool = True
+    strategy: str = "auto"
+    solver: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("integration", self.integration, ["auto", *DESIGNS])
+        require_choice("strategy", self.strategy, ["auto", "gaussian", "simplified_laplace", "laplace"])
+        require_choice("solver", self.solver, SOLVERS)
+        if not isinstance(self.correct, bool):
+            raise ArgumentError("correct= must be True or False.")
+
+    def fit(self, model: Model, report: Report) -> Posterior:
+        laplace = Laplace(model, self.solver)
+        report(f"searching for the mode of {len(model.hyperparameters)} hyperparameters")
+        modes = find_modes(laplace)
+        if self.integration == "auto" and self.correct:
+            result, caveat = _checked_integration(laplace, modes, report), ""
+        else:
+            classical = "grid" if len(modes[0].theta) <= 2 else "ccd"
+            result = DESIGNS.get(self.integration, DESIGNS[classical])(laplace, modes[0])
+            caveat = " The error of this rule is not checked."
+        found = f"; {len(modes)} modes" * (len(modes) > 1)
+        method = f"INLA with the {laplace.solver.name} solver{found}; {result.method}.{caveat}"
+        diagnostics = Diagnostics(method, tuple(result.checks), _ADVICE)
+        return Posterior(result.points, result.coefficients, laplace, result.draws or result.points, diagnostics)
+
+
+def _checked_integration(laplace: Laplace, modes: Sequence[Mode], report: Report) -> Integration:
+    """Try the cheapest method first, and keep the first whose checks pass."""
+    if laplace.cost > _EXPENSIVE and len(modes) == 1 and (surrogate := fit_surrogate(laplace, modes[0], report)):
+        result = importance_sample(laplace.model, surrogate, modes, report)
+        if all(check.ok for check in result.checks):
+            return replace(result, method=f"{result.method} on a polynomial", checks=[surrogate.check, *result.checks])
+    result = importance_sample(laplace.model, laplace.coefficients, modes, report)
+    if all(check.ok for check in result.checks):
+        return result
+    return hamiltonian_sample(laplace, result.points, modes[0].root, report)

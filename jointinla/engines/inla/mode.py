@@ -1,0 +1,115 @@
+"""Find the modes of p(theta | y) by Newton's method. Each step takes two batches: differences, then trial steps."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from jointinla.engines.laplace import Laplace
+from jointinla.errors import ConvergenceError, some
+from jointinla.model.arrays import Array
+
+_MOST_STEPS = 200
+_DIFFERENCE = 1e-3  # in posterior sds
+_CONVERGED = 1e-4  # the squared distance to the mode, in posterior sds
+_STALLED = 1e-1  # the same, accepted if rounding errors allow no further step
+_LONGEST_STEP = 3.0  # in any one coordinate
+_LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
+_DAMPINGS = np.array([0, 1, 30, 1000])
+_WALK = np.array([1, 2, 3, 4.5, 6, 8, 11, 15])
+_MOST_MODES = 8
+_TOO_LOW = 40.0  # log density below the mode, before the other coordinates have adjusted
+_NEGLIGIBLE = 12.0  # log mass below the largest
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """Near the mode, theta is about `theta + root @ z` with z standard normal."""
+
+    theta: Array
+    root: Array
+    log_density: float
+
+    @property
+    def log_mass(self) -> float:
+        """The Gaussian approximation of the log integral."""
+        return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.theta) * np.log(2 * np.pi) / 2)
+
+    def covers(self, theta: Array) -> bool:
+        return bool(np.linalg.norm(np.linalg.solve(self.root, theta - self.theta)) < 0.5)
+
+
+def find_modes(laplace: Laplace) -> list[Mode]:
+    """The modes that hold some mass, largest first.
+
+    A gamma prior on a precision has a spike at a tiny variance, which is a second mode unless the data rule it out.
+    """
+    modes = [_climb(laplace, laplace.model.initial())]
+    for mode in modes:  # the list grows as new modes are found
+        for start in _other_hills(laplace, mode):
+            if len(modes) < _MOST_MODES:
+                with suppress(ConvergenceError):
+                    found = _climb(laplace, start)
+                    if not any(known.covers(found.theta) for known in modes):
+                        modes.append(found)
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+
+
+def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
+    """Walk out along each coordinate but the correlations, and return the best point of each walk that rises again."""
+    axes = np.eye(len(mode.theta))[:, [parameter.kind != "cor" for parameter in laplace.model.hyperparameters]]
+    walks = mode.theta[:, None, None] + np.hstack([axes, -axes])[:, :, None] * _WALK
+    heights = laplace.log_density(walks.reshape(len(walks), -1)).reshape(walks.shape[1:])
+    before = np.column_stack([np.full(len(heights), mode.log_density), heights[:, :-1]])
+    heights[(heights <= before + 0.01) | (heights < mode.log_density - _TOO_LOW)] = -np.inf
+    return [walks[:, j, row.argmax()] for j, row in enumerate(heights) if np.isfinite(row.max())]
+
+
+def _climb(laplace: Laplace, theta: Array) -> Mode:
+    root = 0.1 * np.eye(len(theta))
+    start = theta
+    for _ in range(_MOST_STEPS):
+        log_density, slopes = laplace.gradient(np.column_stack([theta, theta[:, None] + _DIFFERENCE * root]))
+        if not np.isfinite(log_density).all():
+            break
+        slopes = root.T @ slopes
+        hessian = (slopes[:, :1] - slopes[:, 1:]) / _DIFFERENCE
+        curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+        # Flat directions are given a width, so that the next differences stay local.
+        widest = np.sum((root @ axes) ** 2, axis=0) / (10 * _LONGEST_STEP) ** 2
+        axes = axes / np.sqrt(np.maximum(np.abs(curvature), widest))
+        root, slope = root @ axes, axes.T @ slopes[:, 0]
+        concave, distance = curvature.min(initial=1) > 0, slope @ slope
+        if concave and distance < _CONVERGED:
+            return Mode(theta + root @ slope, _canonical(root), log_density[0] + distance / 2)
+        trials = theta[:, None] + _trial_steps(root, slope, curvature)
+        heights = laplace.log_density(trials)
+        if heights.max() <= log_density[0]:
+            if concave and distance < _STALLED:
+                return Mode(theta, _canonical(root), log_density[0])
+            break
+        theta = trials[:, heights.argmax()]
+    moved = np.abs(theta - start)
+    labels = [laplace.model.hyperparameters[j].label for j in np.argsort(-moved)[:3] if moved[j] >= moved.max() / 2]
+    raise ConvergenceError(
+        f"The search for the posterior's mode did not converge; it ran away in {some(labels)}. This happens when the "
+        "terms fit an outcome exactly, or when flat priors leave a parameter undetermined. Simplify the model, or "
+        "give these parameters informative priors."
+    )
+
+
+def _trial_steps(root: Array, slope: Array, curvature: Array) -> Array:
+    """Newton's step and damped versions of it, each at several lengths."""
+    push = np.where((curvature < 0) & (np.abs(slope) < 0.1), np.copysign(0.1, slope), slope)  # off a saddle
+    systems = np.eye(len(slope)) + _DAMPINGS[:, None, None] * (root.T @ root)
+    steps = root @ np.linalg.solve(systems, push[:, None])[..., 0].T
+    steps = (steps[:, :, None] * _LENGTHS).reshape(len(slope), -1)
+    limit = _LONGEST_STEP * np.tile(_LENGTHS, len(_DAMPINGS)).clip(max=1)
+    return steps / np.maximum(1, np.abs(steps).max(axis=0) / limit)
+
+
+def _canonical(root: Array) -> Array:
+    """The lower triangular root with a positive diagonal, which does not depend on the path of the search."""
+    upper = np.linalg.qr(root.T, mode="r")
+    return np.asarray(upper.T * np.sign(np.diag(upper)))

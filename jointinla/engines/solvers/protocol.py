@@ -1,0 +1,25 @@
+"""What a solver does."""
+
+from typing import Any, Protocol
+
+from jointinla.model.arrays import Array
+from jointinla.model.forms import Forms
+
+# A pivot that is a smaller share than this of its diagonal entry has lost all but a few digits.
+LEAST_PIVOT = 1e-13
+
+
+class Solver(Protocol):
+    """Gaussian integrals of `exp(-sum(weights * forms) / 2)` over the field, for the forms it was made with."""
+
+    name: str
+    cost: float  # rough seconds for one set of weights; from sizes alone, so that choices based on it repeat
+
+    def prepare(self, probes: Forms) -> Any:
+        """Lay out forms whose expectations are wanted. They may pair coefficients, and nodes that the forms pair."""
+
+    def integrate(self, weights: Array, probes: Any) -> tuple[Array, Array]:
+        """For each column of weights, the log integral less `nodes * log(2 pi) / 2`, and the probes' expectations.
+
+        Both are NaN where the precision is not numerically positive definite.
+        """

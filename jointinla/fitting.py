@@ -1,0 +1,84 @@
+"""`ji.fit`: compile, run an engine, and wrap its posterior."""
+
+import sys
+import time as clock
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from jointinla.compiler.compile import build
+from jointinla.engines.inla import INLA
+from jointinla.engines.posterior import Engine, Report
+from jointinla.engines.solvers.compiled import on_first_compile
+from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
+from jointinla.results.fit import Fit
+
+ENGINES = {"inla": INLA}
+_QUIET_SECONDS = 5.0
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: Any = "gaussian",
+    time: str | None = None,
+    subject: str | None = None,
+    per_subject: Any = None,
+    priors: Mapping[str, str] | None = None,
+    default_priors: str = "auto",
+    missing: str = "raise",
+    engine: str | Engine = "inla",
+    env: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a joint model of longitudinal data.
+
+    formula: one or more sub-models, `[name:] response ~ terms`, separated by ";" or a line break.
+    data: a pandas, Polars or Arrow table in long form, a dict of columns, or a dict of tables by sub-model name.
+    family: "gaussian" or `Gaussian()`, or a dict of them by sub-model name.
+    time: the time column, for lags and `locf`.
+    subject: the subject column; by default the sole grouping column.
+    per_subject: a table with one row for each subject, whose columns every sub-model sees.
+    priors: priors by label, with `*` as a wildcard, such as `{"y~*": "normal(0, 10)"}`.
+    default_priors: "auto", which scale with the data, or "rinla", which are R-INLA's.
+    missing: what a missing covariate beside an observed response does: "raise" an error, or "drop" the row.
+    engine: "inla", a configured `INLA(...)`, or any object with the `Engine` protocol.
+    env: values and functions that the formula may use.
+    progress: whether to print stages to standard error; by default only once a fit has run for five seconds.
+    """
+    if isinstance(engine, str):
+        require_choice("engine", engine, ENGINES)
+        engine = ENGINES[engine]()
+    if isinstance(engine, type) or not isinstance(engine, Engine):
+        raise ArgumentError("engine= must be a name, or an object with a fit(model, report) method such as ji.INLA().")
+    if not isinstance(progress, bool | None):
+        raise ArgumentError("progress= must be True, False or None.")
+    compiled = build(
+        formula,
+        data,
+        family=family,
+        time=time,
+        subject=subject,
+        per_subject=per_subject,
+        priors=priors,
+        default_priors=default_priors,
+        missing=missing,
+        env=env,
+    )
+    notice = "compiling the numerical kernels. This takes a few seconds, and they are then kept on disk."
+    with on_first_compile(lambda: _reporter(progress is not False)(notice)):
+        posterior = engine.fit(compiled.model, _reporter(progress))
+    if not posterior.diagnostics.ok:
+        warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=2)
+    return Fit(compiled, posterior)
+
+
+def _reporter(progress: bool | None) -> Report:
+    began = clock.perf_counter()
+
+    def report(stage: str) -> None:
+        if progress or (progress is None and clock.perf_counter() - began > _QUIET_SECONDS):
+            print(f"jointinla: {stage}", file=sys.stderr, flush=True)
+
+    return report

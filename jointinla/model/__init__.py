@@ -1,0 +1,1 @@
+"""The latent Gaussian model: arrays and maths, with no tables and no formulas."""

@@ -1,0 +1,56 @@
+"""Sparse quadratic forms in the latent field: the one language that models and solvers share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from jointinla.model.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """Form `j` is the sum of `value * x[row] * x[column]` over the entries whose `index` is `j`.
+
+    The field has one more node at its end, which is always 1, so a form may have linear and constant terms.
+    """
+
+    count: int
+    index: Array
+    row: Array
+    column: Array
+    value: Array
+
+    @staticmethod
+    def join(parts: Sequence["Forms"]) -> "Forms":
+        starts = np.cumsum([0, *(part.count for part in parts)])
+        return Forms(
+            int(starts[-1]),
+            np.concatenate([part.index + start for part, start in zip(parts, starts, strict=False)]),
+            np.concatenate([part.row for part in parts]),
+            np.concatenate([part.column for part in parts]),
+            np.concatenate([part.value for part in parts]),
+        )
+
+    @staticmethod
+    def linear(rows: sparse.csr_array) -> "Forms":
+        """One form per row `a`: `a'x`."""
+        count, constant = rows.shape
+        index = np.repeat(np.arange(count), np.diff(rows.indptr))
+        return Forms(count, index, np.full(rows.nnz, constant), rows.indices, rows.data)
+
+    @staticmethod
+    def products(rows: sparse.csr_array, left: Array, right: Array) -> "Forms":
+        """One form per pair of rows, `a = rows[left[j]]` and `b = rows[right[j]]`: `(a'x)(b'x)`."""
+        lengths = np.diff(rows.indptr)
+        sizes = lengths[left] * lengths[right]
+        index = np.repeat(np.arange(len(left)), sizes)
+        i, j = np.divmod(np.arange(len(index)) - (np.cumsum(sizes) - sizes)[index], lengths[right][index])
+        i, j = i + rows.indptr[left][index], j + rows.indptr[right][index]
+        return Forms(len(left), index, rows.indices[i], rows.indices[j], rows.data[i] * rows.data[j])
+
+    @property
+    def matrix_value(self) -> Array:
+        """The entries of the forms' symmetric matrices, which hold each cross term twice."""
+        return np.where(self.row == self.column, self.value, 0.5 * self.value)

@@ -1,0 +1,101 @@
+"""The compiled model.
+
+The latent field `x` holds the coefficients, then each block of random effects. An outcome's linear predictor is
+`sum(c * (design @ x + offset))` over its parts, where each `c` is a product of the factors on copies.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from jointinla.model.arrays import Array
+from jointinla.model.effects import Effects
+from jointinla.model.families import Family
+from jointinla.model.parameters import Parameter, Scalar
+
+Factors = tuple[int, ...]  # sorted positions in `Model.scalars`; the empty product is 1
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    factors: Factors
+    design: sparse.csr_array
+    offset: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    name: str
+    family: Family
+    response: Array
+    parts: tuple[Part, ...]
+    scalars: tuple[int, ...]  # the positions of the family's parameters in `Model.scalars`
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The fixed effects. Engines work with `u`, where they are `basis @ u + sum(c * anchor[c])`.
+
+    Their prior says that each row of `prior`, read as a linear predictor, is standard normal. A flat prior has no row.
+    """
+
+    parameters: tuple[Parameter, ...]
+    basis: Array
+    anchor: Mapping[Factors, Array]
+    prior: tuple[Part, ...]
+    log_normaliser: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A latent Gaussian model in the user's units.
+
+    Theta, the unconstrained hyperparameters, has a row for each free scalar and then for each coordinate of each
+    block of effects. Methods take a batch of thetas, one in each column.
+    """
+
+    outcomes: tuple[Outcome, ...]
+    coefficients: Coefficients
+    effects: tuple[Effects, ...]
+    scalars: tuple[Scalar, ...]
+
+    @property
+    def nodes(self) -> int:
+        return self.effects[-1].nodes.stop if self.effects else len(self.coefficients.parameters)
+
+    @cached_property
+    def free_scalars(self) -> list[int]:
+        return [j for j, scalar in enumerate(self.scalars) if scalar.held is None]
+
+    @cached_property
+    def hyperparameters(self) -> list[Parameter]:
+        scalars = [self.scalars[j].parameter for j in self.free_scalars]
+        return scalars + [parameter for block in self.effects for parameter in block.parameters]
+
+    def initial(self) -> Array:
+        return np.concatenate([np.zeros(len(self.free_scalars)), *(block.initial() for block in self.effects)])
+
+    def by_block(self, theta: Array) -> list[tuple[Effects, Array]]:
+        """Each block of effects with its own rows of theta."""
+        stop = len(self.free_scalars)
+        return [(block, theta[stop : (stop := stop + len(block.free))]) for block in self.effects]
+
+    def scalar_values(self, theta: Array) -> Array:
+        """The value of every scalar, held or free."""
+        values, free = np.empty((len(self.scalars), theta.shape[1])), iter(theta)
+        for j, scalar in enumerate(self.scalars):
+            values[j] = scalar.value(next(free)) if scalar.held is None else scalar.held
+        return values
+
+    def values(self, theta: Array) -> Array:
+        """The value of each of `hyperparameters`."""
+        blocks = [block.values(own) for block, own in self.by_block(theta)]
+        return np.concatenate([self.scalar_values(theta)[self.free_scalars], *blocks])
+
+
+def multiplier(factors: Factors, scalar_values: Array) -> Array:
+    """The product of the factors."""
+    return scalar_values[list(factors)].prod(axis=0)

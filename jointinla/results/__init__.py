@@ -1,0 +1,1 @@
+"""From a `Posterior` to tables."""

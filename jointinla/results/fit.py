@@ -1,0 +1,174 @@
+"""The result of `ji.fit`."""
+
+import html
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.engines.posterior import Diagnostics, Posterior
+from jointinla.errors import ArgumentError, require_choice
+from jointinla.model.arrays import Array, product, transpose
+from jointinla.results import marginals, statistics
+from jointinla.results.association import association
+from jointinla.results.combined import combined
+from jointinla.results.statistics import STATISTICS
+
+_CELLS_AT_ONCE = 2**22
+_EFFECT_POINTS = 32, 512  # the least and the most thetas that the random effects are mixed over
+_EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
+
+
+class Fit:
+    """A fitted model. `model` is the compiled model, as `ji.build` returns it. Each table is a fresh copy."""
+
+    def __init__(self, model: CompiledModel, posterior: Posterior) -> None:
+        self.model, self.posterior = model, posterior
+        self._coefficients = model.model.coefficients.parameters
+        self._hyperparameters = model.model.hyperparameters
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """What was checked; `.ok` says whether all checks passed."""
+        return self.posterior.diagnostics
+
+    def summary(self) -> pd.DataFrame:
+        """The fixed effects and the hyperparameters, indexed by label."""
+        return self._summary.copy()
+
+    @property
+    def fixed(self) -> pd.DataFrame:
+        """The rows of `summary()` for the fixed effects."""
+        return self._summary.iloc[: len(self._coefficients)].copy()
+
+    @property
+    def hyper(self) -> pd.DataFrame:
+        """The rows of `summary()` for the hyperparameters."""
+        return self._summary.iloc[len(self._coefficients) :].copy()
+
+    @property
+    def random(self) -> pd.DataFrame:
+        """A row for each level of each group and each of its effects, under the user's own ids."""
+        return self._random.copy()
+
+    def covariance(self, group: str | None = None) -> pd.DataFrame:
+        """The covariance matrix of a group's random effects, with a row for each entry.
+
+        `fit.covariance()["mean"].unstack(sort=False)` is the square matrix. `group` is needed if there are several.
+        """
+        blocks, (theta, weights) = self.model.layout.blocks, self.posterior.draws
+        groups = list(dict.fromkeys(block.group.name for block in blocks))
+        if group is None and len(groups) != 1:
+            raise ArgumentError(f"Name the group, one of {groups}." if groups else "This model has no random effects.")
+        require_choice("group", group := groups[0] if group is None else group, groups)
+        own = [pair for pair in zip(blocks, self.model.model.by_block(theta), strict=True) if pair[0].group.name == group]
+        labels = [effect.label for block, _ in own for effect in block.effects]
+        table, start = np.zeros((len(labels), len(labels), len(STATISTICS))), 0
+        for _, (effects, own_theta) in own:
+            root, (i, j) = effects.root(own_theta), np.tril_indices(effects.size)
+            entries = statistics.of_draws(product(root, transpose(root))[i, j], weights)
+            table[start + i, start + j] = table[start + j, start + i] = entries
+            start += effects.size
+        row, column = np.divmod(np.arange(len(labels) ** 2), len(labels))
+        index = pd.MultiIndex([labels, labels], [row, column], names=["row", "column"])
+        return pd.DataFrame(table.reshape(len(index), -1), index, STATISTICS)
+
+    def association(
+        self,
+        outcome: str,
+        covariate: str | Sequence[str],
+        *,
+        at: Any = None,
+        lag: float = 0,
+        adjust: str | Sequence[str] | None = None,
+        profile: Mapping[str, Any] | None = None,
+        value: float | None = None,
+        kind: str = "mean",
+    ) -> pd.DataFrame:
+        """The slope of E[outcome at t | observed covariate at t - lag], with a row for each time t in `at`.
+
+        `adjust` lists other outcomes to hold fixed, also at t - lag. A list of covariates gives each one's slope with
+        the others held fixed, indexed by time and covariate. `profile` sets the other columns that the random effects
+        depend on; by default the slope is averaged over subjects. For Gaussian outcomes the slope is the same at
+        every `value` of the covariate, and for `kind` "mean" and "link".
+        """
+        require_choice("kind", kind, ["mean", "link"])
+        if not isinstance(value, Real | None) or not isinstance(profile, Mapping | None):
+            raise ArgumentError("value= must be a number, and profile= a dict from columns to values.")
+        arguments = outcome, _names(covariate), _names(adjust), at, lag, profile or {}
+        table = association(self.model, self.posterior.draws, *arguments)
+        return table.droplevel(1) if isinstance(covariate, str) else table
+
+    def combined(self, outcome: str) -> pd.DataFrame:
+        """An outcome's coefficients, sds and correlations with its copies folded in, comparable to a mixed model's."""
+        require_choice("sub-model", outcome, self.model.observed)
+        return combined(self.model, self.posterior, outcome)
+
+    def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
+        """Joint draws from the posterior, with a column for each label."""
+        if not isinstance(n, Integral) or n < 1:
+            raise ArgumentError("n must be a whole number above zero.")
+        rng, (theta, weights), size = np.random.default_rng(seed), self.posterior.draws, len(self._coefficients)
+        chosen = rng.choice(len(weights), n, p=weights)
+        coefficients = rng.standard_normal((n, size))
+        for rows in np.array_split(np.argsort(chosen), 1 + n * size * size // _CELLS_AT_ONCE) if size else ():
+            distinct, each = np.unique(chosen[rows], return_inverse=True)
+            mean, root = self.posterior.conditional.coefficient_root(theta[:, distinct])
+            coefficients[rows] = mean.T[each] + np.einsum("ijb,bj->bi", root[:, :, each], coefficients[rows])
+        return pd.DataFrame(np.hstack([coefficients, self._values[:, chosen].T]), columns=self._summary.index.rename(None))
+
+    def marginal(self, label: str) -> pd.DataFrame:
+        """A parameter's posterior density, as the columns `x` and `density`."""
+        require_choice("label", label, self._summary.index)
+        row, posterior = self._summary.index.get_loc(label), self.posterior
+        if row < len(self._coefficients):
+            moments = (moment[row] for moment in posterior.coefficients)
+            x, density = marginals.mixture_density(*moments, weights=posterior.points.weights)
+        else:
+            row -= len(self._coefficients)
+            kind = self._hyperparameters[row].kind
+            x, density = marginals.smoothed_density(self._values[row], posterior.draws.weights, kind)
+        return pd.DataFrame({"x": x, "density": density})
+
+    def __repr__(self) -> str:
+        tables = [f"{title}\n{table.to_string(float_format=_number)}" for title, table in self._sections()]
+        return "\n\n".join([self.model.description(), *tables, repr(self.diagnostics)])
+
+    def _repr_html_(self) -> str:
+        tables = [f"<h4>{title}</h4>{table.to_html(float_format=_number)}" for title, table in self._sections()]
+        before, after = (f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), repr(self.diagnostics)))
+        return "".join([before, *tables, after])
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame]]:
+        halves = {"Fixed effects": self.fixed, "Hyperparameters": self.hyper}
+        return [(title, table[STATISTICS].rename_axis(None)) for title, table in halves.items() if len(table)]
+
+    @cached_property
+    def _values(self) -> Array:
+        return self.model.model.values(self.posterior.draws.theta)
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        fixed = statistics.of_mixture(self.posterior.coefficients, self.posterior.points.weights)
+        hyper = statistics.of_draws(self._values, self.posterior.draws.weights)
+        return statistics.labelled([*self._coefficients, *self._hyperparameters], np.vstack([fixed, hyper]))
+
+    @cached_property
+    def _random(self) -> pd.DataFrame:
+        nodes, conditional = self.model.random_nodes(), self.posterior.conditional
+        count = np.clip(min(_EFFECT_CELLS / max(1, len(nodes)), _EFFECT_SECONDS / conditional.cost), *_EFFECT_POINTS)
+        theta, weights = self.posterior.points.thinned(int(count))
+        table = statistics.of_mixture(conditional.effects(theta), weights)
+        return pd.concat([nodes, pd.DataFrame(table, columns=STATISTICS)], axis=1)
+
+
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    return [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]  # type: ignore[list-item]
+
+
+def _number(value: float) -> str:
+    return f"{value:#.4g}".removesuffix(".")

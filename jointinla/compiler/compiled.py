@@ -45,7 +45,9 @@ class CompiledModel:
     def rows(self) -> pd.DataFrame:
         """For each stacked row: its outcome, its index in the user's table, and its response."""
         tables = [
-            pd.DataFrame({"outcome": name, "row": seen.rows.table.index[seen.rows.positions], "response": seen.response})
+            pd.DataFrame(
+                {"outcome": name, "row": seen.rows.table.index[seen.rows.positions], "response": seen.response}
+            )
             for name, seen in self.observed.items()
         ]
         return pd.concat(tables, ignore_index=True)
@@ -107,7 +109,9 @@ class CompiledModel:
         """What a reader of the results should know about the data."""
         notes = []
         for name, seen in self.observed.items():
-            notes += [f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()]
+            notes += [
+                f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()
+            ]
             if len(seen.conditioning.aliased):
                 labels = np.array(seen.design.fixed.labels)[seen.conditioning.involved()].tolist()
                 notes.append(f"{name}: {some(labels, 10)} are zero or collinear, so only their priors tell them apart.")
@@ -131,7 +135,9 @@ class CompiledModel:
 
     def _overview(self) -> str:
         rows = sum(len(outcome.response) for outcome in self.model.outcomes)
-        sizes = f"{rows} stacked rows, {self.model.nodes} latent nodes, {len(self.model.hyperparameters)} hyperparameters"
+        sizes = (
+            f"{rows} stacked rows, {self.model.nodes} latent nodes, {len(self.model.hyperparameters)} hyperparameters"
+        )
         return f"{self.description()}\n\n{sizes}"
 
     def _stacked(self) -> dict[str, tuple[sparse.csr_array, Any]]:

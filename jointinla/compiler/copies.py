@@ -79,7 +79,9 @@ class Links:
             return Link(copy, (copy.source, None), own)
         owner, source = self._find(copy.source, outcome, copy, [*self._submodels])
         if copy.term is None:
-            raise copy.node.error(f'{copy.source!r} is a term, so its copy needs an index: f(id, copy="{copy.source}").')
+            raise copy.node.error(
+                f'{copy.source!r} is a term, so its copy needs an index: f(id, copy="{copy.source}").'
+            )
         if isinstance(source, RandomTerm):
             return Link(copy, (owner, source), own)
         if source in (copy, *trail):

@@ -26,7 +26,9 @@ class Dataset:
         if per_subject is not None:
             codes = self.subjects(per_subject, "per_subject=")
             if (repeated := np.bincount(codes[codes >= 0]) > 1).any():
-                raise DataError(f"per_subject must have one row each, but repeats {self.ids(np.flatnonzero(repeated))}.")
+                raise DataError(
+                    f"per_subject must have one row each, but repeats {self.ids(np.flatnonzero(repeated))}."
+                )
 
     def with_time(self, time: str | None) -> "Dataset":
         other = copy.copy(self)
@@ -84,7 +86,9 @@ class Dataset:
         """A column that is both in `table` and in `per_subject` must say the same in both."""
         assert self.per_subject is not None
         subjects, own = self.subjects(table, "per_subject="), self.codes(table[name])
-        shared = np.append(self.codes(self.per_subject[name]), -1)[self.row_by_subject(self.per_subject, name)[subjects]]
+        shared = np.append(self.codes(self.per_subject[name]), -1)[
+            self.row_by_subject(self.per_subject, name)[subjects]
+        ]
         if (differs := (own >= 0) & (subjects >= 0) & (own != shared)).any():
             raise DataError(
                 f"Column {name!r} differs between {table.title} and per_subject for {self.ids(subjects[differs])}. "

@@ -65,7 +65,11 @@ class Setting:
         scale, (i, j) = np.diag(self.param[1 : size + 1]), np.triu_indices(size, 1)
         scale[i, j] = scale[j, i] = self.param[size + 1 :]
         diagonal = np.diag(scale)
-        if self.param[0] <= size - 1 or diagonal.min() <= 0 or np.linalg.eigvalsh(scale / np.sqrt(np.outer(diagonal, diagonal)))[0] <= 0:
+        if (
+            self.param[0] <= size - 1
+            or diagonal.min() <= 0
+            or np.linalg.eigvalsh(scale / np.sqrt(np.outer(diagonal, diagonal)))[0] <= 0
+        ):
             raise self.node.error(f"This Wishart needs over {size - 1} degrees of freedom and a positive definite R.")
         return Wishart(self.param[0], scale)
 
@@ -75,7 +79,10 @@ class Setting:
             raise self.node.error(f"Unknown prior {self.prior!r} for this hyperparameter. {suggest(name, table)}")
         if len(given) > (0 if name == "flat" else 2):
             raise self.node.error(f"param= has too many numbers for the prior {name!r}.")
-        numbers = [usual if math.isnan(own) else own for own, usual in zip((*given, *defaults[len(given) :]), defaults, strict=True)]
+        numbers = [
+            usual if math.isnan(own) else own
+            for own, usual in zip((*given, *defaults[len(given) :]), defaults, strict=True)
+        ]
         try:
             return table[name](*numbers)
         except (ArithmeticError, ValueError):

@@ -75,12 +75,16 @@ def build_effects(block: Block, observed: Mapping[str, Observations], priors: Pr
 
     prior = _covariance_prior(block, settings, auto, priors)
     if not any(setting.fixed for setting in settings):
-        return Effects(block.start, len(block.group), block_diag(*bases), prior, np.full(len(settings), np.nan), parameters)
+        return Effects(
+            block.start, len(block.group), block_diag(*bases), prior, np.full(len(settings), np.nan), parameters
+        )
     held = _held(block, settings, np.array(units), priors)  # in the user's coordinates, so the basis only scales
     return Effects(block.start, len(block.group), np.diag(units), prior, held, parameters)
 
 
-def _covariance_prior(block: Block, settings: Sequence[Setting], auto: Sequence[Prior], priors: Priors) -> CovariancePrior:
+def _covariance_prior(
+    block: Block, settings: Sequence[Setting], auto: Sequence[Prior], priors: Priors
+) -> CovariancePrior:
     size, parameters, first = len(block.effects), block.parameters(), settings[0]
     lkj = LKJ(CORRELATION_ETA)
     if size == 1:

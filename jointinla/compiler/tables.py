@@ -112,7 +112,11 @@ class Table:
         if isinstance(column.dtype, nw.Enum):
             return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories))
         # The order of other dictionaries follows the rows, so their levels are sorted.
-        return pd.Series(column.to_list(), dtype="category") if column.dtype == nw.Categorical else pd.Series(column.to_numpy())
+        return (
+            pd.Series(column.to_list(), dtype="category")
+            if column.dtype == nw.Categorical
+            else pd.Series(column.to_numpy())
+        )
 
     def _from_env(self, name: str) -> pd.Series:
         value = self._env[name]

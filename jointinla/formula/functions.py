@@ -162,7 +162,22 @@ OPERATORS: dict[str, Function] = {
     "%in%": _comparison(lambda x, y: pd.Index(np.ravel(x)).isin(np.ravel(y))),
 }
 
-_UFUNCS = ["abs", "ceil", "cos", "exp", "expm1", "floor", "log10", "log1p", "log2", "sign", "sin", "sqrt", "tan", "tanh"]
+_UFUNCS = [
+    "abs",
+    "ceil",
+    "cos",
+    "exp",
+    "expm1",
+    "floor",
+    "log10",
+    "log1p",
+    "log2",
+    "sign",
+    "sin",
+    "sqrt",
+    "tan",
+    "tanh",
+]
 FUNCTIONS: dict[str, Function] = {
     **{"ceiling" if name == "ceil" else name: _elementwise(getattr(np, name)) for name in _UFUNCS},
     "I": OPERATORS["("],

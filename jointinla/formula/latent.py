@@ -157,7 +157,9 @@ def _copy(node: Call, arguments: _Arguments) -> Copy:
     by = Name(by.span, by.value) if isinstance(by, Literal) and isinstance(by.value, str) else by
     lag = float(arguments.get("lag", _is_number, "one number") or 0)
     names = arguments.text("name"), arguments.text("same.as")
-    return Copy(node, source, term, bool(scaled) if _is_flag(scaled) else scaled, what, lag, by, *names, arguments.hyper())
+    return Copy(
+        node, source, term, bool(scaled) if _is_flag(scaled) else scaled, what, lag, by, *names, arguments.hyper()
+    )
 
 
 def _effects(node: Call) -> tuple[Terms, bool]:

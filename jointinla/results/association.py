@@ -84,7 +84,9 @@ def _subjects(compiled: CompiledModel, names: Sequence[str], profile: Mapping[st
         expressions = [node for name in names for node in compiled.observed[name].design.random_expressions()]
         columns = {found.name for node in expressions for found in names_in(node) if dataset.has(found.name)}
         if len(columns := columns - set(profile)) > 1:
-            raise ArgumentError(f"The random effects vary with {some(sorted(columns))}. Fit with time= to name the time.")
+            raise ArgumentError(
+                f"The random effects vary with {some(sorted(columns))}. Fit with time= to name the time."
+            )
         dataset = dataset.with_time(columns.pop() if columns else None)
     rows = replace(rows, dataset=dataset, profile=profile)
     if dataset.subject is None or dataset.subject not in rows.table:
@@ -94,7 +96,14 @@ def _subjects(compiled: CompiledModel, names: Sequence[str], profile: Mapping[st
 
 def _times(compiled: CompiledModel, outcome: str, time: str | None, at: Any) -> Array:
     if at is None:
-        table = next((table for table in (compiled.observed[outcome].rows.table, *compiled.dataset.tables) if time and time in table), None)
+        table = next(
+            (
+                table
+                for table in (compiled.observed[outcome].rows.table, *compiled.dataset.tables)
+                if time and time in table
+            ),
+            None,
+        )
         if table is None:
             return np.zeros(1)
         seen = compiled.dataset.with_time(time).clock(table, "association")
@@ -109,7 +118,9 @@ def _loadings(compiled: CompiledModel, names: Sequence[str], subjects: Rows, tim
     layout, loadings = compiled.layout, []
     for position, name in enumerate(names):
         design = compiled.observed[name].design
-        rows = replace(subjects, times=np.full(len(subjects), time - lag * (position > 0), float)).borrowing(design.table)
+        rows = replace(subjects, times=np.full(len(subjects), time - lag * (position > 0), float)).borrowing(
+            design.table
+        )
         try:
             pieces = list(design.pieces(rows, random_only=True))
         except DataError as error:
@@ -139,7 +150,9 @@ def _require_linked(names: Sequence[str], reported: int, loadings: Sequence[_Loa
 def _mean_slopes(loadings: Sequence[_Loading], roots: Sequence[Array], scalars: Array, noise: Array) -> Array:
     """The regression of the first outcome on the others, for each draw, averaged over subjects."""
     stacked = np.hstack([loading.values for loading in loadings])
-    kinds, counts = (stacked[:1], np.ones(1)) if (stacked == stacked[0]).all() else np.unique(stacked, axis=0, return_counts=True)
+    kinds, counts = (
+        (stacked[:1], np.ones(1)) if (stacked == stacked[0]).all() else np.unique(stacked, axis=0, return_counts=True)
+    )
     covariates, draws = noise.shape
     total = np.zeros((draws, covariates))
     step = max(1, _CELLS_AT_ONCE // (draws * (covariates + 1) * max(len(root) for root in roots)))

@@ -61,7 +61,9 @@ def _coefficients(
         matrix = np.zeros((chunk.shape[1], len(labels), size))
         for piece, mixing in zip(pieces, mixings, strict=True):
             assert piece.target is not None
-            matrix[:, :, layout.fixed[piece.target[0]]] += multiplier(layout.factors(piece), scalars)[:, None, None] * mixing
+            matrix[:, :, layout.fixed[piece.target[0]]] += (
+                multiplier(layout.factors(piece), scalars)[:, None, None] * mixing
+            )
         mean, root = posterior.conditional.coefficient_root(chunk)
         means.append(np.einsum("bij,jb->ib", matrix, mean))
         variances.append(np.sum((matrix @ np.moveaxis(root, -1, 0)) ** 2, axis=2).T)

@@ -65,7 +65,9 @@ class Fit:
         if group is None and len(groups) != 1:
             raise ArgumentError(f"Name the group, one of {groups}." if groups else "This model has no random effects.")
         require_choice("group", group := groups[0] if group is None else group, groups)
-        own = [pair for pair in zip(blocks, self.model.model.by_block(theta), strict=True) if pair[0].group.name == group]
+        own = [
+            pair for pair in zip(blocks, self.model.model.by_block(theta), strict=True) if pair[0].group.name == group
+        ]
         labels = [effect.label for block, _ in own for effect in block.effects]
         table, start = np.zeros((len(labels), len(labels), len(STATISTICS))), 0
         for _, (effects, own_theta) in own:
@@ -119,7 +121,9 @@ class Fit:
             distinct, each = np.unique(chosen[rows], return_inverse=True)
             mean, root = self.posterior.conditional.coefficient_root(theta[:, distinct])
             coefficients[rows] = mean.T[each] + np.einsum("ijb,bj->bi", root[:, :, each], coefficients[rows])
-        return pd.DataFrame(np.hstack([coefficients, self._values[:, chosen].T]), columns=self._summary.index.rename(None))
+        return pd.DataFrame(
+            np.hstack([coefficients, self._values[:, chosen].T]), columns=self._summary.index.rename(None)
+        )
 
     def marginal(self, label: str) -> pd.DataFrame:
         """A parameter's posterior density, as the columns `x` and `density`."""
@@ -140,7 +144,9 @@ class Fit:
 
     def _repr_html_(self) -> str:
         tables = [f"<h4>{title}</h4>{table.to_html(float_format=_number)}" for title, table in self._sections()]
-        before, after = (f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), repr(self.diagnostics)))
+        before, after = (
+            f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), repr(self.diagnostics))
+        )
         return "".join([before, *tables, after])
 
     def _sections(self) -> list[tuple[str, pd.DataFrame]]:

@@ -13,7 +13,9 @@ _CELLS_AT_ONCE = 2**20
 def mixture_density(means: Array, variances: Array, weights: Array) -> tuple[Array, Array]:
     kept = weights > 1e-12
     means, sds, weights = means[kept], np.sqrt(variances[kept]), weights[kept]
-    (low, _), (_, high) = weighted.quantiles(np.array([means - 3 * sds, means + 3 * sds]), weights, np.array([0.01, 0.99]))
+    (low, _), (_, high) = weighted.quantiles(
+        np.array([means - 3 * sds, means + 3 * sds]), weights, np.array([0.01, 0.99])
+    )
     x = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), _POINTS)
     return x, _mix(x, means, sds, weights)
 
@@ -22,7 +24,9 @@ def smoothed_density(values: Array, weights: Array, kind: str) -> tuple[Array, A
     """A kernel estimate that keeps the draws' variance. Kernels are reflected at the ends of the parameter's range."""
     bounds = {"cor": [-1, 1], "sd": [0], "family": [0]}.get(kind, [])
     (mean,), (sd,) = weighted.mean_and_sd(values[None], weights)
-    ((first, lower, upper, last),) = weighted.quantiles(values[None], weights, np.array([_REACH[0], 0.25, 0.75, _REACH[1]]))
+    ((first, lower, upper, last),) = weighted.quantiles(
+        values[None], weights, np.array([_REACH[0], 0.25, 0.75, _REACH[1]])
+    )
     width = min(sd, (upper - lower) / 1.35) * (weights @ weights) ** 0.2
     centres = mean + (values - mean) * np.sqrt(max(0, 1 - (width / sd) ** 2))
     x = np.linspace(max([first - 2 * width, *bounds[:1]]), min([last + 2 * width, *bounds[1:]]), _POINTS)

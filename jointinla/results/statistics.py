@@ -47,7 +47,10 @@ def _quantile(centres: Array, precisions: Array, weights: Array, level: float) -
     """Of mixtures with mean 0 and sd 1. Newton's method on the probit scale, where their cdf is nearly a line."""
     goal = ndtri(level)
     found, active = np.full(len(centres), goal), np.arange(len(centres))
-    low, high = np.full(len(found), -np.sqrt(1 / level - 1)), np.full(len(found), np.sqrt(level / (1 - level)))  # Cantelli
+    low, high = (
+        np.full(len(found), -np.sqrt(1 / level - 1)),
+        np.full(len(found), np.sqrt(level / (1 - level))),
+    )  # Cantelli
     for _ in range(_MOST_STEPS):
         x = found[active]
         z = (x[:, None] - centres) * precisions

@@ -23,7 +23,9 @@ class Assessment:
     def of(model: Model, points: Points, chains: int) -> "Assessment":
         with np.errstate(all="ignore"):  # degenerate weights give NaN, which fails every check
             values = model.values(points.theta)
-            return Assessment(*(judge(values, points.weights, chains) for judge in (weighted.errors, weighted.disagreement)))
+            return Assessment(
+                *(judge(values, points.weights, chains) for judge in (weighted.errors, weighted.disagreement))
+            )
 
     @property
     def shortfall(self) -> float:

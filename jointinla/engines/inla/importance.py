@@ -69,7 +69,11 @@ def importance_sample(model: Model, target: Target, modes: Sequence[Mode], repor
             sample, assessment = _extend(model, sample, draw)
         checks = _checks(sample, assessment)
         hopeless = sample.points.effective_size < min(len(sample.theta) ** 2 / 8, len(sample) * _LEAST_EFFICIENCY)
-        if all(check.ok for check in checks) or len(earlier) == _MOST_ADAPTATIONS or (hopeless and len(earlier) != 1 and len(sample.theta) > 20):
+        if (
+            all(check.ok for check in checks)
+            or len(earlier) == _MOST_ADAPTATIONS
+            or (hopeless and len(earlier) != 1 and len(sample.theta) > 20)
+        ):
             method = f"importance sampling, {len(sample):,} draws ({sample.points.effective_size:,.0f} effective)"
             return Integration(method, sample.points, Moments(sample.mean, sample.variance), checks)
         earlier.append(sample.points)

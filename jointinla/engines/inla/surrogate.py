@@ -55,13 +55,19 @@ def fit_surrogate(laplace: Laplace, mode: Mode, report: Report) -> Surrogate | N
         weights = Points.from_logs(z, known[0] - square / 2 * (1 - spread**-2)).weights
         basis, triangle = np.linalg.qr(_monomials(z, degree).T)
         left_out = (known - known @ basis @ basis.T) / (1 - np.sum(basis**2, axis=1))
-        left_out[1:] /= np.vstack([np.exp(np.split(known[1:], 2)[1] / 2), np.full(moments.mean.shape[:1] + (count,), 2)])
+        left_out[1:] /= np.vstack(
+            [np.exp(np.split(known[1:], 2)[1] / 2), np.full(moments.mean.shape[:1] + (count,), 2)]
+        )
         check = Check("error of the polynomial in left-out values", np.sqrt(left_out**2 @ weights).max(), _MOST_ERROR)
         if check.ok:
-            return Surrogate(mode, degree, math.sqrt(square.max()), np.linalg.solve(triangle, basis.T @ known.T).T, check)
+            return Surrogate(
+                mode, degree, math.sqrt(square.max()), np.linalg.solve(triangle, basis.T @ known.T).T, check
+            )
     return None
 
 
 def _monomials(z: Array, degree: int) -> Array:
     padded = np.vstack([np.ones(z.shape[1]), z])
-    return np.array([padded[list(term)].prod(axis=0) for term in combinations_with_replacement(range(len(padded)), degree)])
+    return np.array(
+        [padded[list(term)].prod(axis=0) for term in combinations_with_replacement(range(len(padded)), degree)]
+    )

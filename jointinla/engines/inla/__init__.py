@@ -1,21 +1,20 @@
 """The INLA engine: find the modes of p(theta | y), then integrate over theta."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from jointinla.engines.inla.accuracy import Integration
+from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.designs import DESIGNS
 from jointinla.engines.inla.hamiltonian import hamiltonian_sample
 from jointinla.engines.inla.importance import importance_sample
 from jointinla.engines.inla.mode import Mode, find_modes
-from jointinla.engines.inla.surrogate import fit_surrogate
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Diagnostics, Posterior, Report
 from jointinla.engines.solvers import SOLVERS
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.model import Model
 
-_EXPENSIVE = 2e-4  # seconds for one theta, above which a surrogate is tried
 _ADVICE = (
     "The summaries may be off by more than 0.1 posterior sd. The data say little about some hyperparameters: "
     "simplify the random effects, or give those parameters more informative priors."
@@ -62,12 +61,9 @@ class INLA:
 
 
 def _checked_integration(laplace: Laplace, modes: Sequence[Mode], report: Report) -> Integration:
-    """Try the cheapest method first, and keep the first whose checks pass."""
-    if laplace.cost > _EXPENSIVE and len(modes) == 1 and (surrogate := fit_surrogate(laplace, modes[0], report)):
-        result = importance_sample(laplace.model, surrogate, modes, report)
-        if all(check.ok for check in result.checks):
-            return replace(result, method=f"{result.method} on a polynomial", checks=[surrogate.check, *result.checks])
-    result = importance_sample(laplace.model, laplace.coefficients, modes, report)
+    """Importance sampling, or Hamiltonian moves if its checks fail."""
+    basins = [Basin(laplace, modes, own, report) for own in range(len(modes))]
+    result = importance_sample(laplace.model, basins, report)
     if all(check.ok for check in result.checks):
         return result
     return hamiltonian_sample(laplace, result.points, modes[0].root, report)

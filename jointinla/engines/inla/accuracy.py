@@ -1,4 +1,4 @@
-"""The accuracy that the default integration works toward, and the checks that it reports."""
+"""The Monte Carlo errors of weighted draws, against the accuracy that the default integration works toward."""
 
 from dataclasses import dataclass
 
@@ -6,45 +6,16 @@ import numpy as np
 
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Check, Moments, Points
-from jointinla.model.model import Model
+from jointinla.model.arrays import Array
 
-# A fifth of the promise: each mean within 0.1 posterior sd, each sd within 10%, each 95% limit within 0.25 sd.
-TARGET = weighted.Errors(mean=0.02, sd=0.02, limit=0.05)
-_SLACK = 2  # a run that ends on its budget still passes with errors this many times the target
+# A quarter of the promise: each mean within 0.1 posterior sd, each sd within 10%, each 95% limit within 0.25 sd.
+_TARGETS = np.array([0.025, 0.025, 0.0625, 0.0625])
+_SLACK = 1.6  # a run that ends on its budget still passes with errors this many times the target
+_TAILS = np.array([0.025, 0.975])
+_WINDOW = 0.0125  # of probability, on each side of a quantile, for its density
 _MOST_DISAGREEMENT = 4.5  # standard errors; exceeded by chance about once in 1,000 fits of 70 parameters
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    errors: weighted.Errors
-    disagreement: float
-
-    @staticmethod
-    def of(model: Model, points: Points, chains: int) -> "Assessment":
-        with np.errstate(all="ignore"):  # degenerate weights give NaN, which fails every check
-            values = model.values(points.theta)
-            return Assessment(
-                *(judge(values, points.weights, chains) for judge in (weighted.errors, weighted.disagreement))
-            )
-
-    @property
-    def shortfall(self) -> float:
-        """How many times as many draws would reach the target."""
-        return float(np.nan_to_num(np.max(np.divide(self.errors, TARGET)) ** 2, nan=np.inf))
-
-    @property
-    def settled(self) -> bool:
-        return self.disagreement <= _MOST_DISAGREEMENT
-
-    def checks(self) -> list[Check]:
-        names = "means", "sds", "95% limits"
-        return [
-            *(
-                Check(f"Monte Carlo error of the {name}, in posterior sds", error, _SLACK * target)
-                for name, error, target in zip(names, self.errors, TARGET, strict=True)
-            ),
-            Check("gap between the halves of the run, in standard errors", self.disagreement, _MOST_DISAGREEMENT),
-        ]
+_MOST_PARETO_SHAPE = 0.7
+_HARMLESS_WEIGHT = 0.002  # if no draw has more, the shape of the weights' tail cannot matter
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +27,71 @@ class Integration:
     coefficients: Moments
     checks: list[Check]
     draws: Points | None = None  # if not the points
+
+
+class Assessment:
+    """Standard errors by the delta method. Draw `i` belongs to run `i % runs`, and only the runs are independent.
+
+    `errors` has a row for each row of `values`, and columns for its mean, its sd and its two limits, in its sds.
+    """
+
+    def __init__(self, values: Array, weights: Array, runs: int) -> None:
+        self._weights, self._runs = weights, runs
+        with np.errstate(all="ignore"):  # degenerate weights give NaN, which fails every check
+            mean, sd = weighted.mean_and_sd(values, weights)
+            self._z = (values - mean[:, None]) / sd[:, None]
+            levels = np.concatenate([_TAILS, _TAILS - _WINDOW, _TAILS + _WINDOW])
+            self._limits, below, above = np.split(weighted.quantiles(self._z, weights, levels), 3, axis=1)
+            self._sparsity = (above - below) / (2 * _WINDOW)
+            errors = [self._standard_error(self._influence(slice(None), j), weights) for j in range(len(_TARGETS))]
+        self.errors = np.nan_to_num(np.column_stack(errors), nan=np.inf)
+
+    @property
+    def shortfall(self) -> float:
+        """How many times as many draws would reach the target."""
+        return float(np.max(self.errors / _TARGETS) ** 2)
+
+    def culprits(self, most: int) -> list[Array]:
+        """For the statistics that are furthest over the target, each draw's part in their variance."""
+        excess = (self.errors / _TARGETS).ravel()
+        worst = [divmod(int(cell), len(_TARGETS)) for cell in np.argsort(-excess)[:most] if excess[cell] > 1]
+        return [(self._influence(slice(row, row + 1), j)[0] * self._weights) ** 2 for row, j in worst]
+
+    def checks(self) -> list[Check]:
+        worst, limits = self.errors.max(axis=0), _SLACK * _TARGETS
+        found = {"means": worst[0], "sds": worst[1], "95% limits": worst[2:].max()}
+        return [
+            Check(f"Monte Carlo error of the {name}, in posterior sds", float(error), round(float(limit), 3))
+            for (name, error), limit in zip(found.items(), limits, strict=False)
+        ]
+
+    def agreement(self) -> Check:
+        """The largest gap in a mean or a variance between the earlier and the later draws."""
+        half, gaps = len(self._weights) // 2, []
+        for quantity in (self._z, self._z**2):
+            means, variances = [], []
+            for own in (slice(half), slice(half, None)):
+                share = self._weights[own] / self._weights[own].sum()
+                means.append(quantity[:, own] @ share)
+                variances.append(self._standard_error(quantity[:, own] - means[-1][:, None], share) ** 2)
+            gaps.append(np.abs(means[0] - means[1]) / np.sqrt(variances[0] + variances[1]))
+        return Check("gap between the halves of the run, in standard errors", float(np.max(gaps)), _MOST_DISAGREEMENT)
+
+    def _influence(self, rows: slice, statistic: int) -> Array:
+        z, tail = self._z[rows], statistic - 2
+        if tail < 0:
+            return (z * z - 1) / 2 if statistic else z
+        return np.asarray(((z <= self._limits[rows, [tail]]) - _TAILS[tail]) * self._sparsity[rows, [tail]])
+
+    def _standard_error(self, influence: Array, weights: Array) -> Array:
+        totals = np.einsum(
+            "inr,nr->ir", influence.reshape(len(influence), -1, self._runs), weights.reshape(-1, self._runs)
+        )
+        return np.asarray(np.sqrt(np.einsum("ir,ir->i", totals, totals) * self._runs / (self._runs - 1)))
+
+
+def weight_check(weights: Array) -> Check:
+    """Weights with a heavy tail make standard errors too small."""
+    if weights.max() <= _HARMLESS_WEIGHT:
+        return Check("largest weight", float(weights.max()), _HARMLESS_WEIGHT)
+    return Check("Pareto shape of the weights", weighted.pareto_shape(weights), _MOST_PARETO_SHAPE)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
+from jointinla.engines.inla import sobol
 from jointinla.engines.inla.accuracy import Integration
 from jointinla.engines.inla.mode import Mode
-from jointinla.engines.inla.proposal import Uniforms, standard_normals
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Points
 from jointinla.errors import ArgumentError
@@ -20,7 +20,7 @@ _MOST_GRID_POINTS = 2_000_000
 
 def empirical_bayes(laplace: Laplace, mode: Mode) -> Integration:
     points = Points(mode.theta[:, None], np.ones(1))
-    draws = _equal(mode, mode.root @ standard_normals(len(mode.theta), _DRAWS))
+    draws = _equal(mode, mode.root @ sobol.normals(len(mode.theta), _DRAWS))
     return Integration("empirical Bayes: the mode alone", points, laplace.coefficients(points.theta)[1], [], draws)
 
 
@@ -41,7 +41,7 @@ def central_composite(laplace: Laplace, mode: Mode) -> Integration:
     log_volume = size * _CCD_RADIUS**2 / 2 - np.log(shell.shape[1] * (_CCD_RADIUS**2 - 1))
     log_volumes = np.append(0, log_volume + np.log(stretch / ((up + down) / 2)).sum(axis=0))
 
-    z = standard_normals(size, _DRAWS)
+    z = sobol.normals(size, _DRAWS)
     stretch = np.where(z > 0, up, down)
     draws = Points.from_logs(mode.theta[:, None] + axes @ (z * stretch), np.log(stretch).sum(axis=0))
     method = f"central composite design, {len(log_density):,} points"
@@ -77,7 +77,7 @@ def grid(laplace: Laplace, mode: Mode) -> Integration:
     (mean, covariance), chosen = lattice.moments(), lattice.thinned(_DRAWS)
     repeats = -(-_DRAWS // len(chosen.weights))
     spread = np.repeat(chosen.theta, repeats, axis=1)
-    spread = spread + Uniforms(size).take(2 * _DRAWS)[:, : spread.shape[1]] - 0.5
+    spread = spread + sobol.uniforms(size, 2 * _DRAWS)[:, : spread.shape[1]] - 0.5
     shrink = np.sqrt(np.diag(covariance) / (np.diag(covariance) + 1 / 12))[:, None]
     theta = mode.theta[:, None] + cell @ (mean[:, None] + shrink * (spread - mean[:, None]))
     draws = Points(theta, np.repeat(chosen.weights, repeats) / repeats)

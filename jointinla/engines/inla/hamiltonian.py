@@ -81,12 +81,13 @@ def hamiltonian_sample(laplace: Laplace, start: Points, root: Array, report: Rep
         visited += chains.advance(more)
         iterations += more
         points = Points.from_logs(np.hstack(visited), np.zeros(count * len(visited)))
-        assessment = Assessment.of(laplace.model, points, count)
+        assessment = Assessment(laplace.model.values(points.theta), points.weights, count)
+        agreement = assessment.agreement()
         spent = iterations >= _MOST_ITERATIONS or chains.gradients * laplace.cost > _BUDGET
-        if spent or (assessment.settled and assessment.shortfall <= 1):
+        if spent or (agreement.ok and assessment.shortfall <= 1):
             method = f"Hamiltonian moves, {count} chains of {len(visited)} draws"
-            return Integration(method, points, laplace.coefficients(points.theta)[1], assessment.checks())
-        if assessment.settled:
+            return Integration(method, points, laplace.coefficients(points.theta)[1], [*assessment.checks(), agreement])
+        if agreement.ok:
             more = len(visited) * min(1.1 * assessment.shortfall - 1, 2)
         else:  # still warming up
             chains.reshape(visited[len(visited) // 2 :])

@@ -1,112 +1,103 @@
-"""Adaptive importance sampling of theta, which goes on until its measured error is small."""
+"""Importance sampling of the straightened posterior, which adds draws where its measured error comes from."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from jointinla.engines.inla.accuracy import Assessment, Integration
-from jointinla.engines.inla.mode import Mode
-from jointinla.engines.inla.proposal import Proposal
+from jointinla.engines.inla import sobol
+from jointinla.engines.inla.accuracy import Assessment, Integration, weight_check
+from jointinla.engines.inla.basins import Basin
 from jointinla.engines.posterior import Check, Moments, Points, Report
-from jointinla.engines.weighted import pareto_shape
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 
-Target = Callable[[Array], tuple[Array, Moments]]  # log p(y, theta), and the coefficients' moments
-
-_PILOT, _ADAPTING, _STRIDE, _MOST_DRAWS = 2048, 4096, 256, 2**18
-_LEAST_EFFECTIVE = 3_000
-_GOOD_EFFICIENCY, _LEAST_EFFICIENCY = 0.5, 0.1
-_MOST_ADAPTATIONS = 7
-_MOST_PARETO_SHAPE = 0.7
-_HARMLESS_WEIGHT = 0.002  # if no draw has more, the shape of the weights' tail cannot matter
+_RUNS = 16  # each stratum is cut into this many Sobol nets, whose spread measures the error
+_LEAST_DRAWS, _MOST_DRAWS = 2048, 2**18
+_MOST_DOUBLINGS = 3  # of the first draws: one for each further layer that the warp needed
+_TARGETED = 3  # strata in each round
+_LEAST_EFFICIENCY = 0.02
+_WIDENING = 0.25  # of the proposal's sd in one dimension
+_TAIL = 0.05  # `sinh` makes the tails heavier than exponential; this is the square of its rate in one dimension
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
-    """Draws from one proposal."""
+class _Stratum:
+    """Draws from one normal law."""
 
+    basin: Basin
+    centre: Array
+    x: Array
+    log_density: Array  # of the posterior at x
     theta: Array
-    log_weights: Array
-    mean: Array
-    variance: Array
+    values: Array
+    coefficients: Moments
 
     def __len__(self) -> int:
-        return len(self.log_weights)
+        return len(self.log_density)
 
-    def __add__(self, other: "_Sample") -> "_Sample":
-        fields = "theta", "log_weights", "mean", "variance"
-        return _Sample(*(np.concatenate([getattr(self, name), getattr(other, name)], axis=-1) for name in fields))
 
-    @cached_property
+class _Sample:
+    def __init__(self, model: Model, report: Report) -> None:
+        self._model, self._report = model, report
+        self.strata: list[_Stratum] = []
+        size = len(model.hyperparameters)
+        self._width, self._rate = 1 + _WIDENING / math.sqrt(size), math.sqrt(_TAIL * min(1, math.sqrt(12 / size)))
+
+    def __len__(self) -> int:
+        return sum(map(len, self.strata))
+
+    def draw(self, basin: Basin, centre: Array, count: int) -> None:
+        self._report(f"importance sampling: {len(self) + count:,} draws")
+        normals = sobol.normals(len(centre), count, seed=100 + len(self.strata))
+        x = centre[:, None] + normals.reshape(len(centre), _RUNS, -1).mT.reshape(len(centre), -1)
+        sinh = np.sinh(self._rate * x)
+        theta, log_density, coefficients = basin.evaluate(sinh * (self._width / self._rate))
+        log_density += 0.5 * np.log((1 + sinh * sinh).prod(axis=0))
+        self.strata.append(_Stratum(basin, centre, x, log_density, theta, self._model.values(theta), coefficients))
+
     def points(self) -> Points:
-        return Points.from_logs(self.theta, self.log_weights)
+        """Each draw is weighed against the mixture of all the strata in its basin."""
+        log_weights = []
+        for stratum in self.strata:
+            peers = [peer for peer in self.strata if peer.basin is stratum.basin]
+            centres = np.array([peer.centre for peer in peers])
+            heights = np.exp(-0.5 * np.sum(centres**2, axis=1)) * [len(peer) for peer in peers]
+            log_proposal = np.log(heights @ np.exp(centres @ stratum.x)) - 0.5 * np.sum(stratum.x**2, axis=0)
+            log_weights.append(stratum.log_density - log_proposal)
+        return Points.from_logs(np.hstack([stratum.theta for stratum in self.strata]), np.concatenate(log_weights))
 
-    @property
-    def efficiency(self) -> float:
-        return self.points.effective_size / len(self)
+    def source(self, blame: Array) -> tuple[Basin, Array]:
+        """The basin and the place that most of `blame` comes from."""
+        parts = np.split(blame, np.cumsum([len(stratum) for stratum in self.strata])[:-1])
+        by_basin: dict[Basin, list[tuple[Array, Array]]] = {}
+        for stratum, part in zip(self.strata, parts, strict=True):
+            by_basin.setdefault(stratum.basin, []).append((stratum.x, part))
+        basin = max(by_basin, key=lambda basin: sum(part.sum() for _, part in by_basin[basin]))
+        total = sum(part.sum() for _, part in by_basin[basin])
+        centre = np.sum([x @ part for x, part in by_basin[basin]], axis=0) / total
+        noise = sum(part @ part for _, part in by_basin[basin]) / total**2
+        return basin, centre * np.maximum(0, 1 - 2 * noise / (centre * centre + 1e-300))
 
 
-def importance_sample(model: Model, target: Target, modes: Sequence[Mode], report: Report) -> Integration:
+def importance_sample(model: Model, basins: Sequence[Basin], report: Report) -> Integration:
     """If the weights degenerate, a check fails and the points are only fit to start chains from."""
-    proposal = Proposal.around(modes)
-    uniforms = proposal.uniforms()
-
-    def draw(count: int) -> _Sample:
-        report(f"importance sampling: {count} more draws")
-        theta = proposal.draw(uniforms.take(count))
-        log_density, moments = target(theta)
-        theta[:, np.isneginf(log_density)] = modes[0].theta[:, None]  # no weight, but a value that is finite
-        return _Sample(theta, log_density - proposal.log_density(theta), *moments)
-
-    sample, earlier = draw(_PILOT), list[Points]()
+    sample, origin = _Sample(model, report), np.zeros(len(model.hyperparameters))
+    for basin in basins:
+        sample.draw(basin, origin, _LEAST_DRAWS << int(np.clip(len(basin.warp.layers) - 1, 0, _MOST_DOUBLINGS)))
     while True:
-        assessment = None
-        if sample.efficiency >= (_GOOD_EFFICIENCY if len(earlier) < 2 else _LEAST_EFFICIENCY):
-            sample, assessment = _extend(model, sample, draw)
-        checks = _checks(sample, assessment)
-        hopeless = sample.points.effective_size < min(len(sample.theta) ** 2 / 8, len(sample) * _LEAST_EFFICIENCY)
-        if (
-            all(check.ok for check in checks)
-            or len(earlier) == _MOST_ADAPTATIONS
-            or (hopeless and len(earlier) != 1 and len(sample.theta) > 20)
-        ):
-            method = f"importance sampling, {len(sample):,} draws ({sample.points.effective_size:,.0f} effective)"
-            return Integration(method, sample.points, Moments(sample.mean, sample.variance), checks)
-        earlier.append(sample.points)
-        proposal = proposal.refit(_pool(earlier), guarded=len(earlier) > 1)
-        sample = draw(_ADAPTING)
-
-
-def _extend(model: Model, sample: _Sample, draw: Callable[[int], _Sample]) -> tuple[_Sample, Assessment | None]:
-    """Draw more until the errors meet the target, or until the weights show that the proposal misses something."""
-    assessment, shortfall = None, _LEAST_EFFECTIVE / sample.points.effective_size
-    while assessment is None or (shortfall > 1 and len(sample) < _MOST_DRAWS):
-        if shortfall > 1:
-            wanted = min(len(sample) * min(1.1 * shortfall, 3), _MOST_DRAWS) - len(sample)
-            sample += draw(_STRIDE * math.ceil(wanted / _STRIDE))
-        if not all(check.ok for check in _checks(sample, None)[:2]):
-            return sample, None
-        shortfall = _LEAST_EFFECTIVE / sample.points.effective_size
-        if shortfall <= 1 or len(sample) >= _MOST_DRAWS:
-            assessment = Assessment.of(model, sample.points, len(sample))
-            shortfall = assessment.shortfall
-    return sample, assessment
-
-
-def _checks(sample: _Sample, assessment: Assessment | None) -> list[Check]:
-    weights = sample.points.weights
-    checks = [Check("draws per effective draw", 1 / sample.efficiency, 1 / _LEAST_EFFICIENCY)]
-    if weights.max() <= _HARMLESS_WEIGHT:
-        checks.append(Check("largest weight", weights.max(), _HARMLESS_WEIGHT))
-    else:
-        checks.append(Check("Pareto shape of the weights", pareto_shape(weights), _MOST_PARETO_SHAPE))
-    return checks + (assessment.checks() if assessment else [Check("not assessed", 1, 0)])
-
-
-def _pool(rounds: Sequence[Points]) -> Points:
-    weights = np.concatenate([points.weights * points.effective_size for points in rounds])
-    return Points(np.hstack([points.theta for points in rounds]), weights / weights.sum())
+        points, count = sample.points(), len(sample)
+        assessment = Assessment(np.hstack([stratum.values for stratum in sample.strata]), points.weights, _RUNS)
+        efficiency = Check("draws per effective draw", count / points.effective_size, 1 / _LEAST_EFFICIENCY)
+        tail = weight_check(points.weights)
+        if (tail.ok and assessment.shortfall <= 1) or not efficiency.ok or count >= _MOST_DRAWS:
+            break
+        aims = [sample.source(blame) for blame in assessment.culprits(_TARGETED) or [points.weights**4]]
+        each = sobol.power_of_two(count / 6)
+        for basin, centre in [*aims, (sample.source(points.weights**2)[0], origin)]:
+            sample.draw(basin, centre, each)
+    surrogates = [basin.surrogate.check for basin in basins if basin.surrogate]
+    method = f"importance sampling{' on a polynomial' * bool(surrogates)}, {count:,} draws"
+    coefficients = Moments(*np.concatenate([stratum.coefficients for stratum in sample.strata], axis=-1))
+    return Integration(method, points, coefficients, [*surrogates, efficiency, tail, *assessment.checks()])

@@ -1,0 +1,58 @@
+"""Split the posterior smoothly among its modes, and straighten each share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jointinla.engines.inla.mode import Mode
+from jointinla.engines.inla.surrogate import Surrogate, fit_surrogate
+from jointinla.engines.inla.warp import fit_warp
+from jointinla.engines.laplace import Laplace
+from jointinla.engines.posterior import Moments, Report
+from jointinla.model.arrays import Array
+
+_EXPENSIVE = 2e-4  # seconds for one theta, above which a surrogate is tried
+_DF = 10  # of the Student t laws that divide the posterior: their border is soft
+
+
+class Evaluation(NamedTuple):
+    theta: Array
+    log_density: Array  # of z
+    coefficients: Moments
+
+
+class Basin:
+    """One mode's share of `p(y, theta)`, in coordinates `z` where it is nearly standard normal."""
+
+    def __init__(self, laplace: Laplace, modes: Sequence[Mode], own: int, report: Report) -> None:
+        self._laplace, self._modes, self._own = laplace, modes, own
+        self.warp = fit_warp(self._gradient, modes[own], report)
+        self.surrogate: Surrogate | None = None
+        if laplace.cost > _EXPENSIVE:
+            self.surrogate = fit_surrogate(lambda z: self.evaluate(z)[1:], len(modes[own].theta), report)
+
+    def evaluate(self, z: Array) -> Evaluation:
+        theta, log_jacobian, _ = self.warp(z)
+        if self.surrogate:
+            return Evaluation(theta, *self.surrogate(z))
+        log_density, coefficients = self._laplace.coefficients(theta)
+        log_density += log_jacobian + self._share(theta)[0]
+        theta[:, np.isneginf(log_density)] = self.warp.mode.theta[:, None]  # no weight, but values that are finite
+        return Evaluation(theta, log_density, coefficients)
+
+    def _gradient(self, theta: Array) -> tuple[Array, Array]:
+        (log_density, slope), (log_share, of_share) = self._laplace.gradient(theta), self._share(theta)
+        return log_density + log_share, slope + of_share
+
+    def _share(self, theta: Array) -> tuple[Array | float, Array | float]:
+        """The log of this basin's share of the density, and its gradient."""
+        if len(self._modes) == 1:
+            return 0.0, 0.0
+        whiteners = np.linalg.inv([mode.root for mode in self._modes])
+        z = whiteners @ (theta - np.array([mode.theta for mode in self._modes])[:, :, None])
+        distance, power = 1 + np.einsum("mib,mib->mb", z, z) / _DF, (_DF + len(theta)) / 2
+        logs = np.array([[mode.log_density] for mode in self._modes]) - power * np.log(distance)
+        logs -= np.logaddexp.reduce(logs)
+        slopes = whiteners.mT @ (z * (-2 * power / _DF / distance)[:, None])
+        return logs[self._own], slopes[self._own] - np.einsum("mb,mib->ib", np.exp(logs), slopes)

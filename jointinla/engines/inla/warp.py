@@ -1,0 +1,131 @@
+"""A change of coordinates under which a skewed posterior is nearly standard normal.
+
+Where the log density departs from the normal's by a Hermite polynomial, a triangular map that is one degree lower
+cancels that departure to first order. Each layer is such a Newton step, for the terms up to the cubic ones.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from jointinla.engines.inla import sobol
+from jointinla.engines.inla.mode import Mode
+from jointinla.engines.posterior import Points, Report
+from jointinla.model.arrays import Array
+
+Gradient = Callable[[Array], tuple[Array, Array]]  # a log density and its gradient
+PullBack = Callable[[Array], Array]
+
+_REACH = 4.0  # sds, beyond which a layer stops bending
+_MOST_SKEW = 2 / _REACH  # keeps each coordinate's map increasing
+_MEAN_SQUARE = 0.85  # of a standard normal after `_saturate`
+_MOST_LAYERS = 7
+_LEAST_DRAWS, _MOST_DRAWS = 64, 4096
+_TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
+_CLOSE = 0.8  # the efficiency from which one more layer is safe unseen, and enough
+_NOISE = 2.0  # cubic terms whose square is under this many times their variance are dropped
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """`centre + root @ y`, where `y[i] = u' bend[i] u + z[i] exp(stretch[i] @ u)` and `u` is `z` saturated."""
+
+    centre: Array
+    root: Array
+    bend: list[Array]  # that of `i` takes the coordinates before `i`
+    stretch: Array  # lower triangular
+
+    def __call__(self, z: Array) -> tuple[Array, Array, PullBack]:
+        """The image, the log Jacobian, and the map from a log density's gradient there to its gradient here."""
+        damping = 1 / np.sqrt(1 + z * z / _REACH**2)
+        u, rate = z * damping, damping * damping * damping
+        scale, skew = np.exp(self.stretch @ u), np.diag(self.stretch)[:, None]
+        y, own = z * scale, 1 + skew * z * rate
+        for i, bend in enumerate(self.bend):
+            y[i] += np.einsum("jb,jb->b", bend @ u[:i], u[:i])
+
+        def pull_back(slope: Array) -> Array:
+            slope = self.root.T @ slope
+            of_u = self.stretch.T @ (slope * z * scale + 1) + skew / own * (1 - 3 * u * u / _REACH**2)
+            for i, bend in enumerate(self.bend):
+                of_u[:i] += bend @ (u[:i] * (2 * slope[i]))
+            return np.asarray(slope * scale + of_u * rate)
+
+        log_jacobian = np.log(np.diag(self.root)).sum() + self.stretch.sum(axis=0) @ u + np.log(own.prod(axis=0))
+        return self.centre[:, None] + self.root @ y, log_jacobian, pull_back
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """The map from `z` to theta: the layers, newest first, and then the mode's own centre and root."""
+
+    mode: Mode
+    layers: tuple[Layer, ...] = ()
+
+    def __call__(self, z: Array) -> tuple[Array, Array, PullBack]:
+        log_jacobian, steps = np.full(z.shape[1], np.log(np.diag(self.mode.root)).sum()), []
+        for layer in self.layers:
+            z, own, step = layer(z)
+            log_jacobian += own
+            steps.append(step)
+
+        def pull_back(slope: Array) -> Array:
+            slope = self.mode.root.T @ slope
+            for step in reversed(steps):
+                slope = step(slope)
+            return slope
+
+        return self.mode.theta[:, None] + self.mode.root @ z, log_jacobian, pull_back
+
+
+def fit_warp(gradient: Gradient, mode: Mode, report: Report) -> Warp:
+    """Add layers until the density is close to normal, or else return the closest that was seen."""
+    size, warp = len(mode.theta), Warp(mode)
+    count = least = int(np.clip(sobol.power_of_two(1.5 * size**2), _LEAST_DRAWS, _MOST_DRAWS))
+    seen: list[tuple[float, Warp]] = []
+    for step in range(_MOST_LAYERS):
+        report(f"straightening the posterior, step {step + 1}: {count} gradients")
+        half = sobol.normals(size, count // 2, seed=step)
+        z = np.hstack([half, -half])
+        theta, log_jacobian, pull_back = warp(z)
+        log_density, slope = gradient(theta)
+        log_weights = log_density + log_jacobian + 0.5 * np.einsum("ib,ib->b", z, z)
+        log_weights = np.minimum(log_weights, np.sort(log_weights)[-count // 100 - 1])
+        efficiency = Points.from_logs(z, log_weights).effective_size / count
+        seen.append((efficiency, warp))
+        if not np.isfinite(efficiency) or (step > 2 and efficiency < 1.05 * seen[-3][0]):
+            break
+        layer = _newton_layer(Points.from_logs(z, _TEMPER * log_weights), pull_back(slope) + z)
+        warp = Warp(mode, (layer, *warp.layers))
+        if efficiency > _CLOSE:
+            return warp
+        count = max(count, min(2 * count, 4 * least, _MOST_DRAWS))
+    return max(seen, key=lambda pair: pair[0])[1]
+
+
+def _newton_layer(points: Points, slope: Array) -> Layer:
+    """By Stein's identity, the departure's Hermite coefficients are moments of its gradient `slope`."""
+    (z, weights), size = points, len(slope)
+    linear = slope @ weights
+    slope = slope - linear[:, None]
+    quadratic = (slope * weights) @ z.T
+    quadratic = (quadratic + quadratic.T) / 2
+    slope = (slope - quadratic @ z) * weights
+    flattening, axes = np.linalg.eigh(quadratic)
+    covariance = (axes / np.clip(1 - flattening, 0.4, 4)) @ axes.T
+    root = np.linalg.cholesky(covariance)
+
+    half = z[:, : len(weights) // 2]  # the other half mirrors it
+    even, half = root.T @ (slope[:, : half.shape[1]] + slope[:, half.shape[1] :]), root.T @ half
+    cubic = np.array([(half * own) @ half.T for own in even]) - even.sum(axis=1)[:, None, None] * (root.T @ root)
+    cubic = (cubic + cubic.transpose(1, 0, 2) + cubic.transpose(2, 1, 0)) / 3
+    noise = np.einsum("ib,ib->i", even, even) / 9
+    noise = noise[:, None, None] + noise[:, None] + noise
+    cubic *= np.maximum(0, 1 - _NOISE * noise / (cubic * cubic + 1e-300))
+
+    bend = [cubic[i, :i, :i] / 2 for i in range(size)]
+    stretch = np.tril(np.einsum("iij->ij", cubic), -1) / 2
+    stretch += np.diag(np.clip(np.einsum("iii->i", cubic) / 6, -_MOST_SKEW, _MOST_SKEW))
+    drift = _MEAN_SQUARE * (np.array([own.trace() for own in bend]) + np.diag(stretch))
+    return Layer(covariance @ linear - root @ drift, root, bend, stretch)

@@ -66,10 +66,10 @@ def _anchor(observed: Mapping[str, Observations], order: Sequence[str], layout: 
     anchor: dict[Factors, Array] = {(): np.zeros(len(layout.coefficients))}
     for name in order:
         outcome = observed[name]
-        targets = {(): outcome.net_response}
+        targets: dict[Factors, Array] = {(): outcome.net_response}
         for piece in outcome.pieces:
             if piece.copied and piece.index is None:
-                shifts = {(): np.ones(1)}
+                shifts: dict[Factors, Array] = {(): np.ones(1)}
                 if piece.target is not None:
                     shifts = {key: shift[layout.fixed[piece.target[0]]] for key, shift in anchor.items()}
                 for key, shift in shifts.items():

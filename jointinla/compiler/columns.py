@@ -12,13 +12,15 @@ from formulaic.transforms.contrasts import PolyContrasts, SumContrasts
 
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, suggest
-from jointinla.formula.evaluation import Evaluator, numbers
+from jointinla.formula.evaluation import Evaluator, not_finite, numbers
 from jointinla.formula.syntax import Name, Node, text
 from jointinla.formula.terms import Terms
 from jointinla.formula.values import Categories, level_name
 from jointinla.model.arrays import Array
 
 MOST_COLUMNS = 2_000
+MOST_CROSSED = 6  # categorical variables in one term: finding its full-rank coding takes exponential time
+LARGEST = 1e50  # so that squares of products stay finite
 
 
 class ColumnSet:
@@ -35,18 +37,26 @@ class ColumnSet:
     def __call__(self, rows: Rows) -> Array:
         used = dict.fromkeys(label for term in self.terms.terms for label in term)
         values = {label: self._variable(label, rows) for label in used}
-        widths = {label: _width(value) for label, value in values.items()}
-        if (width := sum(math.prod(widths[label] for label in term) for term in self.terms.terms)) > MOST_COLUMNS:
-            widest = max(widths, key=widths.__getitem__)
-            raise DataError(
-                f"These terms expand to {width:,} columns; the limit is {MOST_COLUMNS:,}. {widest} alone has "
-                f"{widths[widest]:,}: if it is a grouping, write f({widest})."
-            )
+        self._check_size(values)
         context = {label: _for_formulaic(value) for label, value in values.items()}
         materializer = PandasMaterializer(pd.DataFrame(index=pd.RangeIndex(len(rows))), context)
         matrix: Any = materializer.get_model_matrix(ModelSpec(self._formula, output="numpy", na_action="ignore"))
         self.labels = list(matrix.model_spec.column_names)
         return np.asarray(matrix, float)
+
+    def _check_size(self, values: dict[str, Array | Categories]) -> None:
+        widths = {label: _width(value) for label, value in values.items()}
+        if (width := sum(math.prod(widths[label] for label in term) for term in self.terms.terms)) > MOST_COLUMNS:
+            widest = max(widths, key=widths.__getitem__)
+            raise DataError(
+                f"Counting every level, these terms have {width:,} columns; the limit is {MOST_COLUMNS:,}. Cross fewer "
+                f"variables or, if {widest} with its {widths[widest]:,} is a grouping, write f({widest})."
+            )
+        for term in self.terms.terms:
+            if len(term) > MOST_CROSSED and sum(isinstance(values[name], Categories) for name in term) > MOST_CROSSED:
+                raise self.terms.variables[term[-1]].error(
+                    f"A term can cross at most {MOST_CROSSED} categorical variables. Combine some into one column."
+                )
 
     def _variable(self, label: str, rows: Rows) -> Array | Categories:
         node = self.terms.variables[label]
@@ -66,7 +76,8 @@ class ColumnSet:
 
 def per_row(evaluate: Evaluator, node: Node, rows: Rows) -> Any:
     value = evaluate(node, rows)
-    if isinstance(value, Categories | np.ndarray) and np.shape(getattr(value, "codes", value))[:1] == (len(rows),):
+    array = value.codes if isinstance(value, Categories) else value
+    if isinstance(array, np.ndarray) and array.ndim in (1, 2) and len(array) == len(rows) and 0 not in array.shape[1:]:
         return value
     if isinstance(node, Name) and node.name not in evaluate.env:
         raise node.error(f"Unknown column {node.name!r}. {suggest(node.name, rows.names())}")
@@ -78,6 +89,13 @@ def one_number_per_row(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
     if value.size != len(rows):
         raise node.error("This must be one column of numbers.")
     return value.ravel()
+
+
+def one_category_per_row(evaluate: Evaluator, node: Node, rows: Rows) -> Categories:
+    value = per_row(evaluate, node, rows)
+    if isinstance(value, np.ndarray) and (value.dtype != bool or value.ndim > 1):
+        value = one_number_per_row(evaluate, node, rows)
+    return Categories.of(value)
 
 
 def learn_levels(value: Categories, label: str) -> pd.Index:
@@ -92,12 +110,12 @@ def learn_levels(value: Categories, label: str) -> pd.Index:
 
 
 def _finite(value: Array, node: Node, rows: Rows) -> Array:
-    if (bad := ~np.isfinite(value).reshape(len(rows), -1).all(axis=1)).any():
-        raise DataError(
-            f"{text(node)} is not finite in {rows.describe(bad)}: the log of zero or less, a division by zero, or the "
-            "like. Correct those values, set them to missing, or change the expression."
-        )
-    return value
+    if np.abs(value).max(initial=0) <= LARGEST:
+        return value
+    if not np.isfinite(value).all():
+        raise not_finite(node, ~np.isfinite(value), rows)
+    huge = np.abs(value).reshape(len(rows), -1).max(axis=1) > LARGEST
+    raise DataError(f"{text(node)} is beyond {LARGEST:g} in {rows.describe(huge)}. Correct those values, or rescale.")
 
 
 def _width(value: Array | Categories) -> int:

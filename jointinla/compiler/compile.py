@@ -17,6 +17,7 @@ from jointinla.compiler.rows import Rows
 from jointinla.compiler.tables import Table, is_table
 from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
+from jointinla.formula.syntax import names_in
 from jointinla.model.families import FAMILIES, Family
 from jointinla.model.model import Model, Outcome
 from jointinla.model.parameters import Parameter
@@ -37,7 +38,7 @@ def build(
 ) -> CompiledModel:
     """Compile a model without fitting it. The arguments are those of `fit`."""
     require_choice("missing", missing, ["raise", "drop"])
-    if env is not None and not isinstance(env, Mapping):
+    if env is not None and not (isinstance(env, Mapping) and all(isinstance(name, str) for name in env)):
         raise ArgumentError("env= must be a dict from names to values or functions.")
     env = dict(env or {})
     given = _read_tables(data, env)
@@ -48,6 +49,9 @@ def build(
     if subject is None:
         subject = _sole_group(submodels, everything)
     dataset, links = Dataset(list(tables.values()), shared, subject, time), Links(submodels)
+
+    if shared is not None:
+        _require_own_responses(submodels, tables, shared)
 
     order = links.order()
     designs: dict[str, Design] = {}
@@ -93,10 +97,22 @@ def _assign_tables(given: Mapping[str | None, Table], submodels: Mapping[str, Su
     return {name: given[name] for name in submodels}
 
 
+def _require_own_responses(submodels: Mapping[str, SubModel], tables: Mapping[str, Table], shared: Table) -> None:
+    for name, submodel in submodels.items():
+        columns = [node.name for node in names_in(submodel.response)]
+        if any(column in shared for column in columns) and not any(column in tables[name] for column in columns):
+            raise DataError(
+                f"Outcome {name!r}: its response is only in per_subject, and would count once for each visit. Give "
+                f"this sub-model its own table: data={{{name!r}: table, ...}}."
+            )
+
+
 def _sole_group(submodels: Mapping[str, SubModel], tables: list[Table]) -> str | None:
-    columns = {column for submodel in submodels.values() for term in submodel.random for column in term.index.columns}
+    columns = [column for submodel in submodels.values() for term in submodel.random for column in term.index.columns]
     for column in columns:
         if not any(column.name in table for table in tables):
+            if any(column.name in table.index.names for table in tables):
+                raise column.error(f"{column.name!r} is in the table's index. Make it a column with reset_index().")
             known = [name for table in tables for name in table.names]
             raise column.error(f"Unknown column {column.name!r}. {suggest(column.name, known)}")
     names = {column.name for column in columns}

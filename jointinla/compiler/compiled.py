@@ -13,7 +13,7 @@ from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.simulation import simulate_responses
-from jointinla.errors import some
+from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
 from jointinla.model.model import Model
 
@@ -81,12 +81,23 @@ class CompiledModel:
 
         Rows that the model does not use get NaN. A response such as `log(y)` goes into a column of that name.
         """
-        responses = simulate_responses(self.model, dict(parameters), np.random.default_rng(seed))
+        if not isinstance(parameters, Mapping | pd.Series):
+            raise ArgumentError('parameters must be a dict or Series by label, such as fit.summary()["mean"].')
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise ArgumentError(f"seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from None
+        responses = simulate_responses(self.model, dict(parameters), rng)
+        written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
         for seen, response in zip(self.observed.values(), responses, strict=True):
             column = np.full(len(seen.rows.table), np.nan)
             column[seen.rows.positions] = response
-            tables[seen.rows.table][text(seen.design.submodel.response)] = column
+            table, name = seen.rows.table, text(seen.design.submodel.response)
+            if (table, name) in written:
+                raise ArgumentError(f"Two sub-models would be simulated into the column {name!r}. Give each its own.")
+            written.add((table, name))
+            tables[table][name] = column
         named = {name: tables[seen.rows.table] for name, seen in self.observed.items()}
         return named if self.by_name else next(iter(named.values()))
 

@@ -1,5 +1,7 @@
 """What a set of design columns says about scales, collinearity and a well-conditioned basis."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -23,7 +25,7 @@ class Conditioning:
         rows, width = columns.shape
         length = np.sqrt(np.einsum("ij,ij->j", columns, columns) / rows)
         length[length == 0] = 1
-        whole = np.linalg.qr(columns / (length * np.sqrt(rows)), mode="r")
+        whole: Any = np.linalg.qr(columns / (length * np.sqrt(rows)), mode="r")
         kept, triangle = np.arange(width), whole
         while True:
             left = np.abs(np.pad(np.diag(triangle), (0, len(kept) - min(triangle.shape))))

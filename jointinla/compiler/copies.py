@@ -12,7 +12,7 @@ from jointinla.formula.syntax import Node
 from jointinla.model.parameters import Parameter
 
 Target = tuple[str, RandomTerm | None]  # a sub-model's random-effect term, or with None its fixed terms
-MOST_PATHS = 1_000
+MOST_PATHS, MOST_CHAINED = 1_000, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +65,17 @@ class Links:
             link = next(link for link in self.of[cycle[0]] if link.target == (cycle[1], None))
             raise link.copy.node.error(f"The copies form a cycle: {' copies '.join(cycle)}. Remove one.") from None
         paths: dict[str, int] = {}
+        depths: dict[str, int] = {}
         for name in order:
+            depths[name] = max((1 + depths[source] for source in needs[name]), default=0)
+            _check_chain(depths[name], self._submodels[name].response)
             paths[name] = 1 + sum(paths[source] for source in needs[name])
             if paths[name] > MOST_PATHS:
                 raise self._submodels[name].response.error(f"This has over {MOST_PATHS:,} copies and copies of copies.")
         return order
 
     def _link(self, outcome: str, copy: Copy, trail: tuple[Copy, ...]) -> Link:
+        _check_chain(1 + len(trail), copy.node)
         own = self._scales(outcome, copy, ())
         if copy.source in self._submodels:
             if copy.term is not None:
@@ -92,11 +96,12 @@ class Links:
         return Link(copy, inner.target, own + inner.scales)
 
     def _scales(self, outcome: str, copy: Copy, trail: tuple[Copy, ...]) -> tuple[Scale, ...]:
+        _check_chain(len(trail), copy.node)
         if copy.same_as is not None:
             owner, other = self._find(copy.same_as, outcome, copy, [])
             if not isinstance(other, Copy) or other in (copy, *trail):
                 raise copy.node.error("same.as= must name another copy.")
-            if copy.by is not None or set(copy.hyper) - {"fixed"} or isinstance(copy.scaled, str):
+            if copy.by is not None or set(copy.hyper) - {"fixed"} or copy.scaled not in (None, True):
                 raise copy.node.error(f"With same.as=, the factor and its prior are set on {copy.same_as!r} alone.")
             return self._scales(owner, other, (copy, *trail))
         self._require_source(copy)
@@ -122,6 +127,11 @@ class Links:
         if len(found) > 1:
             raise copy.node.error(f"{name!r} stands for several terms, through c() or nesting. Write them apart.")
         return found[0]
+
+
+def _check_chain(length: int, node: Node) -> None:
+    if length > MOST_CHAINED:
+        raise node.error(f"A chain of copies of copies can be at most {MOST_CHAINED} long.")
 
 
 def for_level(scale: Scale, level: str) -> Scale:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jointinla.compiler.tables import Column, Table, require_distinct
+from jointinla.compiler.tables import NUMBERS, Column, Table, require_distinct
 from jointinla.errors import ArgumentError, DataError, some, suggest
 from jointinla.formula.values import Categories
 from jointinla.model.arrays import Array
@@ -25,7 +25,10 @@ class Dataset:
                 raise ArgumentError(f"{argument}={name!r} is not a column. {suggest(name, self.names())}")
         if per_subject is not None:
             codes = self.subjects(per_subject, "per_subject=")
-            if (repeated := np.bincount(codes[codes >= 0]) > 1).any():
+            if (codes < 0).any():
+                rows = per_subject.describe(np.flatnonzero(codes < 0))
+                raise DataError(f"The id {subject!r} is missing in {rows}. Fill it in, or remove those rows.")
+            if (repeated := np.bincount(codes) > 1).any():
                 raise DataError(
                     f"per_subject must have one row each, but repeats {self.ids(np.flatnonzero(repeated))}."
                 )
@@ -45,7 +48,7 @@ class Dataset:
         """The values that a column takes, in any table."""
         if name not in self._levels:
             first, *others = (table[name].labels[~table[name].missing].used() for table in self.tables if name in table)
-            self._levels[name] = Categories.of(first.append(others)).levels if others else first
+            self._levels[name] = _unite(name, [first, *others]) if others else first
             require_distinct(self._levels[name], name)
         return self._levels[name]
 
@@ -120,3 +123,19 @@ class Dataset:
         if not isinstance(values, np.ndarray):
             raise DataError(f"{needed_by} needs {self.time!r} as a numeric column of {table.title}.")
         return values.astype(float)
+
+
+def _unite(name: str, by_table: list[pd.Index]) -> pd.Index:
+    """The levels of all the tables. A number never equals text, so mixing them would split each subject in two."""
+    kinds = {"numbers" if (kind := levels.inferred_type) in NUMBERS else kind for levels in by_table if len(levels)}
+    problem = DataError(
+        f"Column {name!r} has different types in different tables ({some(sorted(kinds))}), so its values cannot be "
+        "matched. Give it one type, in every table."
+    )
+    if len(kinds) > 1 and not any(kind.startswith("mixed") for kind in kinds):
+        raise problem
+    first, *others = [levels for levels in by_table if len(levels)] or by_table
+    try:
+        return Categories.of(first.append(others)).levels
+    except TypeError:
+        raise problem from None

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from jointinla.compiler.columns import ColumnSet, learn_levels, one_number_per_row, per_row
-from jointinla.compiler.copies import Link, Scale, Target, for_level
+from jointinla.compiler.columns import ColumnSet, learn_levels, one_category_per_row, one_number_per_row
+from jointinla.compiler.copies import MOST_PATHS, Link, Scale, Target, for_level
 from jointinla.compiler.rows import Rows
 from jointinla.compiler.tables import Table
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.latent import Index, RandomTerm
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import Node, text
-from jointinla.formula.values import Categories, level_name
+from jointinla.formula.values import level_name
 from jointinla.model.arrays import Array
 
 MOST_BY_LEVELS = 50
@@ -83,7 +83,10 @@ class Design:
                 if random_only:
                     return
                 raise copy.node.error(f"{copy.source!r} has no random part to copy.")
-        for scales, applies in self._scales(link.scales, rows):
+        factors = list(self._scales(link.scales, rows))
+        if len(factors) * len(pieces) > MOST_PATHS:
+            raise copy.node.error(f"With its copies of copies and by= levels, this copy has over {MOST_PATHS:,} parts.")
+        for scales, applies in factors:
             for piece in pieces:
                 yield replace(piece, values=piece.values * applies, scales=scales + piece.scales, copied=True)
 
@@ -92,7 +95,7 @@ class Design:
         if not scales or (by := scales[0].by) is None:
             yield scales, True
             return
-        value = Categories.of(per_row(self._evaluate, by, rows))
+        value = one_category_per_row(self._evaluate, by, rows)
         if by not in self._levels:
             self._levels[by] = learn_levels(value, text(by))
             if len(self._levels[by]) > MOST_BY_LEVELS:

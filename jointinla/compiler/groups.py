@@ -1,5 +1,6 @@
 """The levels of a grouping. Every level in any table is kept, also one with no observed response."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ class Group:
     def __init__(self, index: Index, dataset: Dataset) -> None:
         self.name = str(index)
         self._columns = [dataset.levels(name) for name in index.key]
+        if math.prod(map(len, self._columns)) >= 2**63:
+            raise index.columns[0].error("These columns have too many combinations. Combine them into one column.")
         found = []
         for table in dataset.tables:
             codes = [Rows.of(dataset, table).codes(name) for name in index.key]

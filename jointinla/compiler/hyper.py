@@ -11,10 +11,17 @@ import numpy as np
 from jointinla.errors import suggest
 from jointinla.formula.latent import Copy
 from jointinla.formula.syntax import Node
+from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
 from jointinla.model.priors import Exponential, Flat, LogNormal, Normal, PrecisionGamma, Prior
 
-_FIELDS = ("prior", "param", "initial", "fixed")
+_LARGEST_INITIAL = 500
+_FIELDS = {  # NumPy's kinds, and the same in words
+    "prior": ("U", "a name in quotes"),
+    "param": ("iuf", "numbers"),
+    "initial": ("iuf", f"a number from -{_LARGEST_INITIAL} to {_LARGEST_INITIAL}"),
+    "fixed": ("b", "TRUE or FALSE"),
+}
 _Table = Mapping[str, Callable[[float, float], Prior]]
 _ON_LOG_PRECISION: _Table = {
     "loggamma": PrecisionGamma,
@@ -92,7 +99,10 @@ class Setting:
 def read_block_settings(node: Node, arguments: Mapping[str, Any], size: int) -> list[Setting]:
     """One setting for each log precision, then for each correlation."""
     if size == 1:
-        return _read(node, arguments, [("prec", "log precision")])
+        (setting,) = _read(node, arguments, [("prec", "log precision")])
+        if setting.fixed and setting.sets_prior:
+            raise node.error("This precision is fixed, so a prior has no effect. Remove one of the two.")
+        return [setting]
     precisions = [(f"prec{j}", f"log precision{j}") for j in range(1, size + 1)]
     pairs = [""] if size == 2 else [f"{i}{j}" for i, j in combinations(range(1, size + 1), 2)]
     settings = _read(node, arguments, precisions + [(f"cor{pair}", f"logit correlation{pair}") for pair in pairs])
@@ -119,7 +129,7 @@ def _read(node: Node, arguments: Mapping[str, Any], names: Sequence[tuple[str, s
     keys |= {"theta": 0} if len(names) == 1 else {}
     given = [(0, "param", arguments.get("param"))]
     for field in ("prior", "initial", "fixed"):  # flat vectors, dealt out in order
-        values = np.ravel(arguments.get(field)).tolist()
+        values = _array(node, field, arguments.get(field)).ravel().tolist()
         if len(values) > len(names):
             raise node.error(f"{field}= has {len(values)} values, for {len(names)} hyperparameter(s).")
         given += [(j, field, value) for j, value in enumerate(values)]
@@ -145,11 +155,17 @@ def _mapping(node: Node, value: Any, what: str) -> Mapping[str, Any]:
 
 
 def _checked(node: Node, field: str, value: Any) -> Any:
-    kind = np.asarray(value).dtype.kind if not isinstance(value, Mapping) else "O"
-    if field == "param" and kind in "iuf":
-        return tuple(np.ravel(value).astype(float).tolist())
-    if np.ndim(value) == 0 and kind in {"prior": "U", "initial": "iuf", "fixed": "b"}.get(field, ""):
-        if field != "initial" or abs(value) < 500:
-            return np.asarray(value).item()
-    expected = {"prior": "a name in quotes", "param": "numbers", "initial": "a number", "fixed": "TRUE or FALSE"}
-    raise node.error(f"{field} must be {expected[field]}.")
+    array, (kinds, expected) = _array(node, field, value), _FIELDS[field]
+    if array.dtype.kind in kinds:
+        if field == "param":
+            return tuple(array.ravel().astype(float).tolist())
+        if array.ndim == 0 and (field != "initial" or abs(array) <= _LARGEST_INITIAL):
+            return array.item()
+    raise node.error(f"{field} must be {expected}.")
+
+
+def _array(node: Node, field: str, value: Any) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise node.error(f"{field} must be {_FIELDS[field][1]}.") from None

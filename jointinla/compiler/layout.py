@@ -140,7 +140,7 @@ def _blocks(observed: Mapping[str, Observations]) -> Iterator[tuple[list[Effect]
                 raise term.node.error(f"The terms of block {term.block!r} must have the same group and model.")
             if term.size not in (None, len(effects)):
                 raise term.node.error(
-                    f"model={term.model!r} is for a block of {term.size:g}, but this block has {len(effects)} effect(s): "
+                    f"model={term.model!r} is for a block of {term.size:g}, but this block has {len(effects)}: "
                     f"{some([effect.label for effect in effects], 12)}. Leave model= out, or change the effects."
                 )
         yield from [([effect], model) for effect in effects] if model == "iid" else [(effects, model)]

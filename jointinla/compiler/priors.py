@@ -1,6 +1,7 @@
 """Choose each parameter's prior: from `priors=`, else from its term, else the default."""
 
 import inspect
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from jointinla.model.priors import LKJ, PRIORS, Flat, Normal, Prior
 
 # The "auto" priors, in units of the response's spread. See docs/priors.md.
 COEFFICIENT_WIDTH, FACTOR_WIDTH, SD_WIDTH, SD_DF, CORRELATION_ETA = 10.0, 5.0, 2.5, 3.0, 1.0
+_LARGEST = 1e100
 
 
 class Priors:
@@ -87,6 +89,9 @@ def _parse(key: str, written: Any) -> Prior:
         args, named = [evaluate(arg) for arg in call.positional], {k: evaluate(v) for k, v in call.named.items()}
     except FormulaError as error:
         raise ArgumentError(f"{problem}. {error}") from None
+    numbers = [abs(value) for value in (*args, *named.values()) if isinstance(value, float)]
+    if any(0 < number < 1 / _LARGEST or _LARGEST < number < math.inf for number in numbers):
+        raise ArgumentError(f"{problem}: its numbers must be zero, or of a size from {1 / _LARGEST:g} to {_LARGEST:g}.")
     try:
         return PRIORS[name](*map(float, args), **{k: float(v) for k, v in named.items()})
     except TypeError:

@@ -55,10 +55,10 @@ class Rows:
 
     def read(self, name: str, carry_forward: bool = False) -> Any:
         if name in self.profile:
-            values = np.full(len(self), self.profile[name])
-            if values.dtype == bool:
-                return values
-            return values.astype(float) if values.dtype.kind in "iuf" else Categories.of(values.astype(object))
+            given = np.full(len(self), self.profile[name])
+            if given.dtype == bool:
+                return given
+            return given.astype(float) if given.dtype.kind in "iuf" else Categories.of(given.astype(object))
         if name == self.dataset.time and self.times is not None:
             return self.times
         if (found := self.locate(name, carry_forward)) is None:
@@ -98,7 +98,8 @@ class Rows:
             table = shared
         if table is self.table and (name == dataset.subject or (self.times is None and not carry_forward)):
             return table, self.positions
-        subjects = dataset.subjects(self.table, f"Reading {name!r} for other rows")[self.positions]
+        needed_by = "locf()" if carry_forward else f"Reading {name!r} for other rows"
+        subjects = dataset.subjects(self.table, needed_by)[self.positions]
         if carry_forward and table is not shared:
             return table, dataset.last_row(table, name, subjects, self._times("locf()"))
         return table, dataset.row_by_subject(table, name)[subjects]

@@ -8,13 +8,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pyarrow_table
 
 from jointinla.errors import DataError, some
 from jointinla.formula.values import Categories, level_name
 from jointinla.model.arrays import Array
 
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
 
@@ -30,7 +30,7 @@ class Column:
             labels = Categories.of(self._series, declared=False)
         except TypeError as error:
             raise DataError(f"Column {self.name!r} holds values that are neither numbers nor text: {error}.") from None
-        if self._kind in _NUMBERS:
+        if self._kind in NUMBERS:
             return labels
         require_distinct(labels.levels, self.name)
         blank = np.array([isinstance(level, str) and not level.strip() for level in labels.levels] + [True])
@@ -38,7 +38,7 @@ class Column:
 
     @cached_property
     def missing(self) -> Array:
-        if self._kind in _NUMBERS:
+        if self._kind in NUMBERS:
             return np.isnan(self._floats)
         return self.labels.codes < 0
 
@@ -52,11 +52,14 @@ class Column:
             )
         if self._kind == "boolean":
             return self._floats == 1
-        return self._floats if self._kind in _NUMBERS else self.labels
+        return self._floats if self._kind in NUMBERS else self.labels
 
     @cached_property
     def _floats(self) -> Array:
-        return np.asarray(self._series.to_numpy(float, na_value=np.nan))
+        try:
+            return np.asarray(self._series.to_numpy(float, na_value=np.nan))
+        except OverflowError:
+            raise DataError(f"Column {self.name!r} holds numbers too large to compute with. Rescale it.") from None
 
 
 class Table:
@@ -66,16 +69,13 @@ class Table:
         self.title, self._env = title, env
         self._columns: dict[str, Column] = {}
         if isinstance(data, Mapping):
-            try:
-                data = pd.DataFrame(dict(data))
-            except ValueError as error:
-                raise DataError(f"The columns of {title} do not form a table: {error}.") from None
+            data = _from_columns(data, title)
         if not is_table(data):
             raise DataError(
                 f"{title} must be a pandas, Polars or Arrow table or a dict of columns, not {type(data).__name__}."
             )
         # A shallow copy: a fit must not follow what the user later does to the table.
-        self._frame = data.copy(deep=False) if isinstance(data, pd.DataFrame) else nw.from_native(data, eager_only=True)
+        self._frame = data.copy(deep=False) if isinstance(data, pd.DataFrame) else _wrap(data, title)
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(self._frame))
         self.names = [name for name in self._frame.columns if isinstance(name, str)]
         self._known = set(self.names)
@@ -111,18 +111,38 @@ class Table:
             return column.copy()
         if isinstance(column.dtype, nw.Enum):
             return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories))
-        # The order of other dictionaries follows the rows, so their levels are sorted.
-        return (
-            pd.Series(column.to_list(), dtype="category")
-            if column.dtype == nw.Categorical
-            else pd.Series(column.to_numpy())
-        )
+        if column.dtype == nw.Categorical:
+            # Unless it is declared, the order of a dictionary follows the rows, so its levels are sorted.
+            ordered = is_pyarrow_table(self._frame.to_native()) and nw.is_ordered_categorical(column)
+            levels = column.to_native().combine_chunks().dictionary.to_pylist() if ordered else None
+            return pd.Series(pd.Categorical(column.to_list(), levels))
+        if column.dtype.is_integer() and 0 < column.null_count() < len(column):
+            return pd.Series(pd.array(column.to_list()))  # as floats, long ids would merge
+        return pd.Series(column.to_numpy())
 
     def _from_env(self, name: str) -> pd.Series:
         value = self._env[name]
         if isinstance(value, pd.Series) and not value.index.equals(self.index):
             raise DataError(f"env[{name!r}] has another index than {self.title}. Add it to the table as a column.")
         return pd.Series(value, copy=True)
+
+
+def _from_columns(columns: Mapping[Any, Any], title: str) -> pd.DataFrame:
+    indexes = [(name, column.index) for name, column in columns.items() if isinstance(column, pd.Series)]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):  # pandas would align them, and fill the gaps with NaN
+            raise DataError(f"The columns {indexes[0][0]!r} and {name!r} of {title} have different indexes. Join them.")
+    try:
+        return pd.DataFrame(dict(columns))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The columns of {title} do not form a table: {error}.") from None
+
+
+def _wrap(data: Any, title: str) -> Any:
+    try:
+        return nw.from_native(data, eager_only=True)
+    except ValueError as error:  # such as two columns of one name
+        raise DataError(f"{title} cannot be read: {error}") from None
 
 
 def is_table(data: Any) -> bool:

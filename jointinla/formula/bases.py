@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import poly as formulaic_poly
 
+from jointinla.errors import some
 from jointinla.model.arrays import Array
 
 MOST_COLUMNS = 500
@@ -71,7 +72,9 @@ def _b_splines(x: Array, degree: int, df: float | None, least_df: int, knots: An
         raise ValueError("it needs two different boundary knots, so its column must vary")
     count = 0 if df is None else _count("df", df, least_df) - least_df
     if knots is None:
-        inner = np.quantile(x[(x >= ends[0]) & (x <= ends[1])], np.arange(1, count + 1) / (count + 1))
+        if not len(inside := x[(x >= ends[0]) & (x <= ends[1])]):
+            raise ValueError(f"no value lies between the boundary knots {ends.tolist()}")
+        inner = np.quantile(inside, np.arange(1, count + 1) / (count + 1))
     else:
         inner = np.sort(np.ravel(knots)).astype(float)
         _count("the number of knots", len(inner), 0)
@@ -79,7 +82,7 @@ def _b_splines(x: Array, degree: int, df: float | None, least_df: int, knots: An
             raise ValueError(f"{len(inner)} knots mean df={len(inner) + least_df}; give only one of the two")
     if not np.all((inner > ends[0]) & (inner < ends[1])):
         raise ValueError(
-            f"the knots {inner.round(6).tolist()} must lie strictly between the boundary knots {ends.tolist()}; "
+            f"the knots {some(inner.round(6).tolist())} must lie strictly between the boundary knots {ends.tolist()}; "
             "lower df, or set knots="
         )
     everything = np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])

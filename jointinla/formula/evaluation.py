@@ -27,6 +27,8 @@ class Columns(Protocol):
 
     def names(self) -> list[str]: ...
 
+    def describe(self, where: Array) -> str: ...
+
     def read(self, name: str, carry_forward: bool = False) -> Any:
         """The column's values, or None if there is no such column."""
 
@@ -98,7 +100,7 @@ class Evaluator:
             raise node.error(f"{_NOT_AVAILABLE[name]} are not available in this version.")
         if name in ("f", "offset"):
             raise node.error(f"{name}() must be a term of its own, added with +.")
-        if not name[0].isalpha():
+        if not any(map(str.isalnum, name)) or name.startswith("%"):
             raise node.error(f"The operator {name} cannot be used here.")
         known = [*FUNCTIONS, "f", "offset", "locf", *(key for key, value in self.env.items() if callable(value))]
         raise node.error(f"Unknown function {name!r}. {suggest(name, known)} Pass your own functions in env=.")
@@ -107,13 +109,29 @@ class Evaluator:
         value = self._evaluate(node, columns)
         if not isinstance(function, Function):
             return value.to_numpy() if isinstance(value, Categories) else value
-        if function.text:
-            return value
-        value = value if function.learns and isinstance(value, bool) else numbers(value, node)
-        if function.learns and isinstance(value, np.ndarray) and not np.isfinite(value).all():
-            bad = np.count_nonzero(~np.isfinite(value))
-            raise DataError(f"{text(node)} is not finite in {bad} rows. Correct those values, or set them to missing.")
+        if not function.text and not (function.learns and isinstance(value, bool)):
+            value = numbers(value, node)
+        if function.learns and getattr(value, "ndim", 0) > 1:
+            raise node.error("This must be one column.")
+        if (function.learns or function.hides_nan) and _is_float(value):
+            bad = np.isnan(value) if function.hides_nan else ~np.isfinite(value)
+            if bad.any():
+                raise not_finite(node, bad, columns)
         return value
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
+def not_finite(node: Node, bad: Array, columns: Columns | None) -> Error:
+    if columns is None or bad.shape[:1] != (len(columns),):
+        return node.error("This must be finite.")
+    rows = np.unique(np.nonzero(bad)[0])
+    return DataError(
+        f"{text(node)} is not finite in {columns.describe(rows)}: the log of zero or less, "
+        "a division by zero, or the like. Correct those values, set them to missing, or change the expression."
+    )
 
 
 def numbers(value: Any, node: Node) -> Any:
@@ -126,9 +144,9 @@ def numbers(value: Any, node: Node) -> Any:
     if value is None:
         return None
     try:
-        if not isinstance(value, str):
+        if not isinstance(value, str) and not np.iscomplexobj(value):
             return np.asarray(value, float)[()]
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         pass
     raise node.error("This must be numeric.")
 
@@ -184,7 +202,11 @@ def _call_users(node: Call, function: Callable[..., Any], args: list[Any], named
             )
     elif value.ndim == 0 and any(np.shape(arg)[:1] == (rows,) for arg in [*args, *named.values()]):
         raise node.error(f"{node.function}() must return one value per row. Pass a summary in env= as a number.")
-    return Categories.of(value.astype(object), declared=False) if value.dtype.kind in "OU" else value[()]
+    if value.dtype.kind not in "OU" or value.ndim == 0:
+        return value[()]
+    if value.ndim > 1 or pd.isna(value).any():
+        raise node.error(f"{node.function}() must return numbers, or one column of text with no missing values.")
+    return Categories.of(value.astype(object), declared=False)
 
 
 def _same(a: Array, b: Array) -> bool:

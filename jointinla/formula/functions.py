@@ -24,6 +24,7 @@ class Function:
     call: Callable[..., Any]
     learns: bool = False  # `call` returns a transform of the first argument, fixed by the fitted rows
     text: bool = False  # it takes text and categories as they are; other functions get floats
+    hides_nan: bool = False  # its result would not show that an argument is NaN, so that is checked first
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,8 @@ class _Levels:
 
 
 def _scale(x: Array, center: bool | float = True, scale: bool | float = True) -> _Shift:
+    if np.ndim(center) or np.ndim(scale):
+        raise ValueError("center and scale must each be TRUE, FALSE or one number")
     middle = x.mean() * center if isinstance(center, bool) else center
     if isinstance(scale, bool):
         scale = np.sqrt(np.sum((x - middle) ** 2) / max(1, len(x) - 1)) if scale else 1.0
@@ -89,17 +92,23 @@ def _is_text(x: Any) -> bool:
     return any(isinstance(value, str) for value in values)
 
 
-def _comparison(compare: Callable[[Any, Any], Any]) -> Function:
+def _comparison(compare: Callable[[Any, Any], Any], ordering: bool = False) -> Function:
     def call(x: Any, y: Any) -> Any:
         if _is_text(x) != _is_text(y):
             raise ValueError("it compares text with a number")
+        if ordering and _is_text(x):
+            raise ValueError("text has no order here; list the levels with %in%")
         return np.asarray(compare(_plain(x), _plain(y)), bool)
 
-    return Function(call, text=True)
+    return Function(call, text=True, hides_nan=True)
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
-    chosen = np.where(np.asarray(_plain(test), float) != 0, _plain(yes), _plain(no))
+    if _is_text(test) or np.isnan(test := np.asarray(_plain(test), float)).any():
+        raise ValueError("its test must be true or false in every row")
+    if yes is None or no is None or _is_text(yes) != _is_text(no):
+        raise ValueError("its two results must be both numbers or both text")
+    chosen = np.where(test != 0, _plain(yes), _plain(no))
     return Categories.of(chosen.astype(object)) if chosen.dtype.kind in "OU" else chosen
 
 
@@ -116,9 +125,13 @@ def _check_length(length: float) -> None:
 
 def _seq(start: float, to: float, by: float | None = None, length_out: float | None = None) -> Array:
     if length_out is not None:
+        if by is not None:
+            raise ValueError("give only one of by and length.out")
         _check_length(length_out)
         return np.linspace(start, to, int(length_out))
     step = (1.0 if to >= start else -1.0) if by is None else by
+    if (to - start) * step < 0:
+        raise ValueError("by has the wrong sign")
     _check_length(abs((to - start) / step))
     return start + step * np.arange(np.floor((to - start) / step + 1e-10) + 1)
 
@@ -128,16 +141,16 @@ def _rep(x: Any, times: float = 1, each: float = 1) -> Array:
     return np.tile(np.repeat(x, int(each)), int(times))
 
 
-def _elementwise(ufunc: Callable[..., Any]) -> Function:
-    return Function(lambda x: ufunc(x))  # a bare ufunc would take a second argument as its output
+def _elementwise(ufunc: Callable[..., Any], hides_nan: bool = False) -> Function:
+    return Function(lambda x: ufunc(x), hides_nan=hides_nan)  # a bare ufunc would write to a second argument
 
 
-def _binary(ufunc: Callable[..., Any]) -> Function:
-    return Function(lambda x, y: ufunc(x, y))
+def _binary(ufunc: Callable[..., Any], hides_nan: bool = False) -> Function:
+    return Function(lambda x, y: ufunc(x, y), hides_nan=hides_nan)
 
 
 def _summary(statistic: Callable[[Array], Any]) -> Function:
-    return Function(lambda x, na_rm=False: _Constant(statistic(x)), learns=True)
+    return Function(lambda x, *, na_rm=False: _Constant(statistic(x)), learns=True)
 
 
 OPERATORS: dict[str, Function] = {
@@ -150,15 +163,15 @@ OPERATORS: dict[str, Function] = {
     "%%": _binary(np.mod),
     "%/%": _binary(np.floor_divide),
     ":": Function(lambda x, y: _seq(float(x), float(y))),
-    "!": _elementwise(np.logical_not),
-    **dict.fromkeys(["&", "&&"], _binary(np.logical_and)),
-    **dict.fromkeys(["|", "||"], _binary(np.logical_or)),
+    "!": _elementwise(np.logical_not, hides_nan=True),
+    **dict.fromkeys(["&", "&&"], _binary(np.logical_and, hides_nan=True)),
+    **dict.fromkeys(["|", "||"], _binary(np.logical_or, hides_nan=True)),
     "==": _comparison(operator.eq),
     "!=": _comparison(operator.ne),
-    "<": _comparison(operator.lt),
-    "<=": _comparison(operator.le),
-    ">": _comparison(operator.gt),
-    ">=": _comparison(operator.ge),
+    "<": _comparison(operator.lt, ordering=True),
+    "<=": _comparison(operator.le, ordering=True),
+    ">": _comparison(operator.gt, ordering=True),
+    ">=": _comparison(operator.ge, ordering=True),
     "%in%": _comparison(lambda x, y: pd.Index(np.ravel(x)).isin(np.ravel(y))),
 }
 
@@ -195,7 +208,7 @@ FUNCTIONS: dict[str, Function] = {
     "list": Function(lambda *items, **named: dict(enumerate(items)) | named, text=True),
     "seq": Function(_seq),
     "rep": Function(_rep),
-    "C": Function(_contrast, text=True),
+    "C": Function(_contrast, text=True, hides_nan=True),
     "factor": Function(_factor, learns=True, text=True),
     "as.factor": Function(lambda x: _factor(x), learns=True, text=True),
     "relevel": Function(_relevel, learns=True, text=True),
@@ -210,5 +223,5 @@ FUNCTIONS: dict[str, Function] = {
     "min": _summary(np.min),
     "max": _summary(np.max),
     "range": _summary(lambda x: np.array([np.min(x), np.max(x)])),
-    "quantile": Function(lambda x, probs, na_rm=False: _Constant(np.quantile(x, probs)), learns=True),
+    "quantile": Function(lambda x, probs, *, na_rm=False: _Constant(np.quantile(x, probs)), learns=True),
 }

@@ -78,8 +78,9 @@ def read_latent(node: Call, evaluate: Evaluator) -> list[RandomTerm | Copy]:
         raise node.error("f() needs a grouping column, as in f(id), or copy=.")
     if arguments.get("constr", _is_flag, "TRUE or FALSE"):
         raise arguments.nodes["constr"].error("Sum-to-zero constraints are not available in this version.")
-    options = *_model(arguments), arguments.text("block"), arguments.text("name"), arguments.hyper()
-    return [RandomTerm(node, index, *_effects(node), *options) for index in _indices(node.positional[0])]
+    (columns, weighted), (model, size) = _effects(node), _model(arguments)
+    options = arguments.text("block"), arguments.text("name"), arguments.hyper()
+    return [RandomTerm(node, index, columns, weighted, model, size, *options) for index in _indices(node.positional[0])]
 
 
 class _Arguments:
@@ -110,10 +111,15 @@ class _Arguments:
         return value
 
     def text(self, name: str) -> str | None:
-        return self.get(name, lambda value: isinstance(value, str) and value != "", "text in quotes")
+        return self.get(name, _is_text, "text in quotes")
 
     def hyper(self) -> dict[str, Any]:
-        return {name: self._evaluate(self.nodes[name]) for name in _HYPER if name in self.nodes}
+        values = {name: self._evaluate(self.nodes[name]) for name in _HYPER if name in self.nodes}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != ""
 
 
 def _is_flag(value: Any) -> bool:
@@ -142,7 +148,7 @@ def _copy(node: Call, arguments: _Arguments) -> Copy:
     source, term = arguments.text("copy"), None
     if source is None:
         raise node.error("copy= must name a sub-model or a term.")
-    scaled = arguments.get("scaled", lambda value: _is_flag(value) or isinstance(value, str), "TRUE, FALSE or a name")
+    scaled = arguments.get("scaled", lambda value: _is_flag(value) or _is_text(value), "TRUE, FALSE or a name")
     what = arguments.text("what") or "value"
     if what in ("slope", "area"):
         raise arguments.nodes["what"].error(f"what={what!r} is not available in this version.")
@@ -173,6 +179,8 @@ def _effects(node: Call) -> tuple[Terms, bool]:
         return _columns(given.args[0]), False
     if is_call(given, "+") and isinstance(given.args[0], Literal):
         raise given.error(f"Write ~ {text(given)} for several effects, or I({text(given)}) for one slope.")
+    if isinstance(given, Literal) or text(given) in ("Intercept", "1"):
+        raise given.error("After its group, f() takes a slope's column or a formula such as ~ 1 + t.")
     return Terms(False, ((text(given),),), {text(given): given}), True
 
 

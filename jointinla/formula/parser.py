@@ -14,12 +14,12 @@ from lark.lark import PostLex
 from jointinla.errors import FormulaError
 from jointinla.formula.syntax import Call, Literal, Name, Node, Span, is_call
 
-MOST_CHARACTERS = 200_000
+MOST_CHARACTERS = 50_000
 MOST_NESTING = 100
 
 _CONSTANTS: dict[str, Any] = {"TRUE": True, "True": True, "FALSE": False, "False": False, "NULL": None, "None": None}
 _CONSTANTS |= {"NA": math.nan, "NaN": math.nan, "Inf": math.inf}
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"} | {mark: mark for mark in "\\\"'`"}
 _OPENING, _CLOSING = ("OPEN", "OPEN_SQUARE", "OPEN_CURLY"), ("CLOSE", "CLOSE_SQUARE", "CLOSE_CURLY")
 _OPERAND_ENDS = ("NAME", "QUOTED_NAME", "NUMBER", "STRING", *_CLOSING)
 _source: ContextVar[str] = ContextVar("source")  # the parser is shared, and its callbacks see only tokens
@@ -69,6 +69,7 @@ class _JoinLines(PostLex):
         for token in stream:
             if token.type in _OPENING:
                 unclosed.append(token)
+                _check_depth(len(unclosed), token)
             elif token.type in _CLOSING and unclosed:
                 unclosed.pop()
             if token.type != "_NEWLINE" or (complete and not unclosed):
@@ -85,13 +86,18 @@ def _span(first: Token | Node, last: Token | Node | None = None) -> Span:
     return Span(_source.get(), start or 0, end or 0)
 
 
+def _check_depth(depth: int, where: Token | Span) -> None:
+    if depth > MOST_NESTING:
+        span = where if isinstance(where, Span) else _span(where)
+        raise span.error(f"This expression is nested more than {MOST_NESTING} deep.")
+
+
 def _call(span: Span, function: str, arguments: Sequence[Argument]) -> Call:
     names, args = tuple(name for name, _ in arguments), tuple(arg for _, arg in arguments)
     depths = [arg.depth if isinstance(arg, Call) else 0 for arg in args]
     if function in ("+", "-") and len(args) == 2 and is_call(args[0], "+", "-", arity=2):
         depths[0] -= 1
-    if (depth := 1 + max(depths, default=0)) > MOST_NESTING:
-        raise span.error(f"This expression is nested more than {MOST_NESTING} deep.")
+    _check_depth(depth := 1 + max(depths, default=0), span)
     seen = set()
     for name, arg in arguments:
         if name in seen:
@@ -149,4 +155,11 @@ class _Builder(Transformer[Token, Any]):
         return Literal(_span(token), float(digits))
 
     def string(self, token: Token) -> Node:
-        return Literal(_span(token), re.sub(r"(?s)\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), token[1:-1]))
+        def unescape(match: re.Match[str]) -> str:
+            if len(match[1]) > 1:
+                return chr(int(match[1][1:], 16))
+            if match[1] not in _ESCAPES:
+                raise _span(token).error(f"Syntax error: unknown escape {match[0]}. For a backslash, write two.")
+            return _ESCAPES[match[1]]
+
+        return Literal(_span(token), re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|.)", unescape, token[1:-1]))

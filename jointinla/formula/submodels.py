@@ -50,13 +50,16 @@ def _read_statement(statement: Node, evaluate: Evaluator, is_column: Callable[[s
     if is_call(right, "|", "||"):
         raise right.error("Put a random-effect term in brackets: y ~ t + (1 + t | id).")
     fixed = expand(right)
-    offsets = tuple(_offset(call) for call in fixed.specials if call.function == "offset")
+    # As with any other term, one that is written twice counts once.
+    offsets = tuple({text(call): _offset(call) for call in fixed.specials if call.function == "offset"}.values())
     latent = [term for call in fixed.specials if call.function != "offset" for term in read_latent(call, evaluate)]
     random = tuple(term for term in latent if isinstance(term, RandomTerm))
     copies = tuple(term for term in latent if isinstance(term, Copy))
     for name, response in _responses(left):
-        if any(text(unwrap(response)) in term for term in fixed.terms):
-            raise fixed.variables[text(unwrap(response))].error("The response cannot also be one of its own terms.")
+        label = text(unwrap(response))
+        for terms in (fixed, *(term.columns for term in random)):
+            if any(label in term for term in terms.terms):
+                raise terms.variables[label].error("The response cannot also be one of its own terms.")
         names = [node.name for node in names_in(response)]
         if not names:
             raise response.error("A response must use a column of the data.")
@@ -71,6 +74,8 @@ def _offset(call: Call) -> Node:
 
 def _responses(left: Node) -> list[tuple[str | None, Node]]:
     name, response = _split_name(left)
+    if is_call(response, ":"):
+        raise left.error("A sub-model's name is one word without quotes, as in 'marker: log(y) ~ t'.")
     if not is_call(response, "c"):
         return [(name, response)]
     if name is not None or not response.args:

@@ -106,6 +106,8 @@ def text(node: Node) -> str:
         return f"{args[0]}[{','.join(args[1:])}]"
     if _is_plain(node.function):
         return f"{node.function}({','.join(args)})"
+    if node.function == "<" and args[1].startswith("-"):  # not the assignment arrow
+        return "< ".join(args)
     return node.function.join(args) if len(args) == 2 else node.function + args[0]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jointinla.formula.syntax import Call, Literal, Name, Node, is_call, summands, text, unwrap
 
-MOST_TERMS = 5_000
+MOST_TERMS, MOST_SPECIALS = 5_000, 200
 
 Term = frozenset[str]  # the labels of its variables
 
@@ -45,6 +45,8 @@ class _Algebra:
             if not top:
                 raise node.error("Random effects, copies and offsets must be terms of their own, added with +.")
             self.specials.append(node)
+            if len(self.specials) > MOST_SPECIALS:
+                raise node.error(f"A sub-model can have at most {MOST_SPECIALS} random effects, copies and offsets.")
             return []
         if is_call(node, "*", ":", "/", "%in%"):
             return self._cross(node, self.expand(node.args[0]), self.expand(node.args[1]))
@@ -63,15 +65,20 @@ class _Algebra:
                 terms |= dict.fromkeys(self.expand(operand, top))
                 _check_count(operand, len(terms))
             else:
-                for term in self.expand(operand):
-                    terms.pop(term, None)
+                removed = [term for term in self.expand(operand) if term in terms]
+                if not removed:
+                    raise operand.error("This is not among the terms before it, so - removes nothing. Put sums in I().")
+                for term in removed:
+                    del terms[term]
         return list(terms)
 
     def _cross(self, node: Call, left: list[Term], right: list[Term]) -> list[Term]:
         if node.function == "/":
-            return _unique([*left, *(term.union(*left) for term in right)])
+            outer = Term().union(*left)
+            return _unique([*left, *(term | outer for term in right)])
         if node.function == "%in%":
-            return _unique(term.union(*right) for term in left)
+            outer = Term().union(*right)
+            return _unique(term | outer for term in left)
         _check_count(node, len(left) * len(right))
         products = [a | b for a in left for b in right]
         return _unique(products if node.function == ":" else [*left, *right, *products])
@@ -83,6 +90,7 @@ class _Algebra:
         terms = base
         for _ in range(int(degree.value) - 1):
             grown: dict[Term, None] = {}
+            _check_count(node, len(base) * len(terms) // 100)  # bounds the work, also if most products coincide
             for a in base:
                 grown |= dict.fromkeys(a | b for b in terms)
                 _check_count(node, len(grown))
@@ -95,8 +103,8 @@ class _Algebra:
         label = text(node)
         if label == ".":
             raise node.error("The dot for 'all other columns' is not supported. List the columns.")
-        if label == "Intercept":
-            raise node.error("'Intercept' names the constant term. Rename this column.")
+        if label in ("Intercept", "1"):
+            raise node.error(f"{label!r} names the constant term. Rename this column.")
         if isinstance(self.variables.setdefault(label, node), Name) != isinstance(node, Name):
             raise node.error(f"A column and an expression are both written {label}. Rename the column.")
         return frozenset([label])

@@ -1,6 +1,7 @@
 """The compiled model, as `ji.build` shows it."""
 
 import html
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -135,7 +136,8 @@ class CompiledModel:
             for block in self.layout.blocks
         ]
         outcomes = self.outcomes.rename_axis(None).to_string()
-        sections = [self.formula.strip(), outcomes, "\n".join(f"Random effects by {block}" for block in blocks)]
+        formula = inspect.cleandoc(self.formula).strip()  # a triple-quoted one brings the program's indentation
+        sections = [formula, outcomes, "\n".join(f"Random effects by {block}" for block in blocks)]
         return "\n\n".join(filter(None, [*sections, "\n".join(self.notes())]))
 
     def __repr__(self) -> str:

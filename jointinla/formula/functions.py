@@ -61,6 +61,12 @@ def _scale(x: Array, center: bool | float = True, scale: bool | float = True) ->
     return _Shift(middle, scale)
 
 
+def _sd(x: Array) -> Any:
+    if np.size(x) < 2:
+        raise ValueError("it needs two or more values")
+    return np.std(x, ddof=1)
+
+
 def _factor(x: Any, levels: Any = None) -> _Levels:
     return _Levels(Categories.of(x).used() if levels is None else pd.Index(np.ravel(levels)).unique())
 
@@ -219,7 +225,7 @@ FUNCTIONS: dict[str, Function] = {
     "ns": Function(bases.ns, learns=True),
     "mean": _summary(np.mean),
     "median": _summary(np.median),
-    "sd": _summary(lambda x: np.std(x, ddof=1)),
+    "sd": _summary(_sd),
     "min": _summary(np.min),
     "max": _summary(np.max),
     "range": _summary(lambda x: np.array([np.min(x), np.max(x)])),

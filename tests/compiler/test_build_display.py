@@ -24,6 +24,10 @@ def test_the_printed_model():
     assert built.matrices["1"].shape == (len(built.rows), len(built.latent)) == (33, 9)
 
 
+def test_an_indented_formula_is_shown_flush_left():
+    assert repr(ji.build("\n    x ~ t\n    y ~ t\n    ", D)).startswith("x ~ t\ny ~ t\n\n")
+
+
 def test_the_notebook_view_escapes_the_formula():
     page = ji.build("y ~ I(t<age/30)", D)._repr_html_()
     assert "t&lt;age" in page

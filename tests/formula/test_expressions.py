@@ -180,6 +180,7 @@ def test_own_functions_that_cannot_be_replayed_are_refused(function, message):
         ("I(x <- 1)", "cannot be used here"),
         ("exp(x, z)", "Cannot evaluate exp(x,z)"),
         ("I(t - max(t, 5))", "Cannot evaluate max(t,5)"),
+        ("I(t / sd(2))", "two or more values"),
         ("mean(x)", "one value for each row"),
         ("I(a == 1)", "compares text with a number"),
         ("I(a > 'A')", "text has no order"),

@@ -4,7 +4,7 @@ from jointinla import datasets
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
-from jointinla.engines.posterior import Engine
+from jointinla.engines.posterior import Engine, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
 from jointinla.fitting import fit
 from jointinla.model.families import Gaussian
@@ -22,6 +22,7 @@ __all__ = [
     "Fit",
     "FormulaError",
     "Gaussian",
+    "Posterior",
     "build",
     "datasets",
     "fit",

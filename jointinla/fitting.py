@@ -1,5 +1,6 @@
 """`ji.fit`: compile, run an engine, and wrap its posterior."""
 
+import inspect
 import sys
 import time as clock
 import warnings
@@ -8,13 +9,17 @@ from typing import Any
 
 from jointinla.compiler.compile import build
 from jointinla.engines.inla import INLA
-from jointinla.engines.posterior import Engine, Report
+from jointinla.engines.posterior import Engine, Posterior, Report
 from jointinla.engines.solvers.compiled import on_first_compile
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.results.fit import Fit
 
 ENGINES = {"inla": INLA}
 _QUIET_SECONDS = 5.0
+_COMPILING = (
+    "compiling the numerical kernels, which takes some seconds. Later runs skip this if a cache folder is writable "
+    "(NUMBA_CACHE_DIR chooses one)."
+)
 
 
 def fit(
@@ -46,12 +51,9 @@ def fit(
     engine: "inla", a configured `INLA(...)`, or any object with the `Engine` protocol.
     env: values and functions that the formula may use.
     progress: whether to print stages to standard error; by default only once a fit has run for five seconds.
+        False also silences the notice that a first run is compiling.
     """
-    if isinstance(engine, str):
-        require_choice("engine", engine, ENGINES)
-        engine = ENGINES[engine]()
-    if isinstance(engine, type) or not isinstance(engine, Engine):
-        raise ArgumentError("engine= must be a name, or an object with a fit(model, report) method such as ji.INLA().")
+    engine = _engine(engine)
     if not isinstance(progress, bool | None):
         raise ArgumentError("progress= must be True, False or None.")
     compiled = build(
@@ -66,12 +68,30 @@ def fit(
         missing=missing,
         env=env,
     )
-    notice = "compiling the numerical kernels. This takes a few seconds, and they are then kept on disk."
-    with on_first_compile(lambda: _reporter(progress is not False)(notice)):
+    with on_first_compile(lambda: _reporter(progress is not False)(_COMPILING)):
         posterior = engine.fit(compiled.model, _reporter(progress))
+    if not isinstance(posterior, Posterior):
+        raise ArgumentError(f"An engine's fit method must return a ji.Posterior, not {type(posterior).__name__}.")
     if not posterior.diagnostics.ok:
         warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=2)
     return Fit(compiled, posterior)
+
+
+def _engine(given: str | Engine) -> Engine:
+    if isinstance(given, str):
+        require_choice("engine", given, ENGINES)
+        return ENGINES[given]()
+    if isinstance(given, type):
+        raise ArgumentError(f"engine= takes an object, not its class. Write {given.__name__}().")
+    try:
+        inspect.signature(given.fit).bind("model", "report")
+    except (AttributeError, TypeError):
+        raise ArgumentError(
+            "engine= must be a name, or an object with a fit(model, report) method such as ji.INLA()."
+        ) from None
+    except ValueError:  # a compiled method, whose signature cannot be read
+        pass
+    return given
 
 
 def _reporter(progress: bool | None) -> Report:

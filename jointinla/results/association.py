@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,63 @@ from scipy.sparse.csgraph import connected_components
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.rows import Rows
 from jointinla.engines.posterior import Points
-from jointinla.errors import ArgumentError, DataError, require_choice, some
-from jointinla.formula.syntax import names_in
+from jointinla.errors import ArgumentError, DataError, some
+from jointinla.formula.latent import Index
 from jointinla.model.arrays import Array
-from jointinla.model.model import Factors, multiplier
-from jointinla.results import statistics
+from jointinla.model.model import Factors, Model, multiplier
+from jointinla.results import population, statistics
 
-_DEFAULT_TIMES = 5
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**17
 
-Source = tuple[int, tuple[str, ...]]  # a block, and the columns that pick its level
+Pair = tuple[int, int]  # positions among the outcome, which is 0, and the covariates
+
+
+@dataclass(frozen=True)
+class _Effects:
+    """Some of a block's effects, times the factors of the copies that they come through."""
+
+    block: int
+    places: tuple[int, ...]
+    factors: Factors
 
 
 @dataclass(frozen=True, eq=False)
 class _Loading:
-    """How one outcome's predictor depends on one source's effects, with a row for each subject."""
+    """How a predictor depends on some effects, with a row for each subject."""
 
-    outcome: int
-    source: Source
-    factors: Factors
+    effects: _Effects
     values: Array
+    rows: Rows
+    index: Index
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """Two predictors' covariance is a sum of terms: `products` of loadings times the covariances of their effects."""
+
+    left: _Effects
+    right: _Effects
+    products: Array
+
+
+class _Covariances:
+    """The entries that terms ask for, with a column for each draw. They are kept, as all times ask for the same."""
+
+    def __init__(self, model: Model, theta: Array) -> None:
+        self._blocks, self._scalars = model.by_block(theta), model.scalar_values(theta)
+        self.noise = {outcome.name: self._scalars[outcome.scalars[0]] ** 2 for outcome in model.outcomes}
+        self._roots: dict[int, Array] = {}
+        self._entries: dict[tuple[_Effects, _Effects], Array] = {}
+
+    def of(self, left: _Effects, right: _Effects) -> Array:
+        if left.block not in self._roots:
+            block, theta = self._blocks[left.block]
+            self._roots[left.block] = block.root(theta)
+        if (left, right) not in self._entries:
+            root, factor = self._roots[left.block], multiplier(left.factors + right.factors, self._scalars)
+            entries = [np.einsum("kd,kd->d", root[i], root[j]) for i, j in product(left.places, right.places)]
+            self._entries[left, right] = np.array(entries) * factor
+        return self._entries[left, right]
 
 
 def association(
@@ -40,132 +77,123 @@ def association(
     outcome: str,
     covariates: Sequence[str],
     adjust: Sequence[str],
-    at: Any,
+    at: Array | None,
     lag: float,
     profile: Mapping[str, Any],
 ) -> pd.DataFrame:
     """Indexed by time and covariate."""
     names = [outcome, *covariates, *adjust]
-    _check(compiled, names, lag, profile)
-    subjects = _subjects(compiled, names, profile)
-    time = subjects.dataset.time
-    times = _times(compiled, outcome, time, at)
-    model = compiled.model
-    scalars = model.scalar_values(draws.theta)
-    roots = [block.root(own) for block, own in model.by_block(draws.theta)]
-    sigmas = {own.name: scalars[own.scalars[0]] for own in model.outcomes}
-    noise = np.array([sigmas[name] ** 2 for name in names[1:]])
-    slopes = []
+    subjects = population.subjects(compiled, names, profile, timed=at is not None or bool(lag))
+    time = subjects.dataset.time or "time"
+    times = population.default_times(compiled, names, subjects.dataset, lag) if at is None else at
+    occasions = population.occasions(compiled, names, subjects.dataset) if lag else set()
+    covariances, tables = _Covariances(compiled.model, draws.theta), []
+    noise = [covariances.noise[name] for name in names[1:]]
     for moment in times:
-        loadings = _loadings(compiled, names, subjects, moment, lag)
-        _require_linked(names, len(covariates), loadings)
-        slopes.append(_mean_slopes(loadings, roots, scalars, noise)[: len(covariates)])
-    index = pd.MultiIndex.from_product([times, covariates], names=[time or "time", "covariate"])
-    return pd.DataFrame(statistics.of_draws(np.vstack(slopes), draws.weights), index, statistics.STATISTICS)
-
-
-def _check(compiled: CompiledModel, names: Sequence[str], lag: float, profile: Mapping[str, Any]) -> None:
-    for name in names:
-        require_choice("sub-model", name, compiled.observed)
-    if not (isinstance(lag, Real) and np.isfinite(lag)):
-        raise ArgumentError("lag= must be one number.")
-    if len(names) < 2 or len(set(names[1:])) < len(names) - 1 or (names[0] in names[1:] and not lag):
-        raise ArgumentError("Give one or more covariates, each once. The outcome can be one of them only with a lag.")
-    for name, value in profile.items():
-        require_choice("column in profile=:", name, compiled.dataset.names())
-        if not pd.api.types.is_scalar(value) or pd.isna(value) or name == compiled.dataset.time:
-            raise ArgumentError(f"profile[{name!r}] must be one value. Times go in at=.")
-
-
-def _subjects(compiled: CompiledModel, names: Sequence[str], profile: Mapping[str, Any]) -> Rows:
-    """One row for each of the outcome's subjects, with the time column settled."""
-    dataset, rows = compiled.dataset, compiled.observed[names[0]].rows
-    if dataset.time is None:
-        expressions = [node for name in names for node in compiled.observed[name].design.random_expressions()]
-        columns = {found.name for node in expressions for found in names_in(node) if dataset.has(found.name)}
-        if len(columns := columns - set(profile)) > 1:
-            raise ArgumentError(
-                f"The random effects vary with {some(sorted(columns))}. Fit with time= to name the time."
-            )
-        dataset = dataset.with_time(columns.pop() if columns else None)
-    rows = replace(rows, dataset=dataset, profile=profile)
-    if dataset.subject is None or dataset.subject not in rows.table:
-        return rows
-    return rows.keep(np.unique(dataset.subjects(rows.table, "association")[rows.positions], return_index=True)[1])
-
-
-def _times(compiled: CompiledModel, outcome: str, time: str | None, at: Any) -> Array:
-    if at is None:
-        table = next(
-            (
-                table
-                for table in (compiled.observed[outcome].rows.table, *compiled.dataset.tables)
-                if time and time in table
-            ),
-            None,
-        )
-        if table is None:
-            return np.zeros(1)
-        seen = compiled.dataset.with_time(time).clock(table, "association")
-        return np.unique(np.linspace(np.nanmin(seen), np.nanmax(seen), _DEFAULT_TIMES))
-    times = np.atleast_1d(np.asarray(at))
-    if times.ndim != 1 or not len(times) or times.dtype.kind not in "iuf" or not np.isfinite(times).all():
-        raise ArgumentError("at= must be one or more finite numbers.")
-    return times
-
-
-def _loadings(compiled: CompiledModel, names: Sequence[str], subjects: Rows, time: float, lag: float) -> list[_Loading]:
-    layout, loadings = compiled.layout, []
-    for position, name in enumerate(names):
-        design = compiled.observed[name].design
-        rows = replace(subjects, times=np.full(len(subjects), time - lag * (position > 0), float)).borrowing(
-            design.table
-        )
         try:
-            pieces = list(design.pieces(rows, random_only=True))
+            loadings = [_loadings(compiled, name, subjects, moment - lag * (j > 0)) for j, name in enumerate(names)]
         except DataError as error:
-            raise DataError(f"{error} To set a column for all subjects, pass profile=.") from None
-        for piece in pieces:
-            assert piece.target is not None
-            assert piece.index is not None
-            by_block: dict[int, Array] = {}
-            for column, (block, place) in zip(piece.values.T, layout.places[piece.target], strict=True):
-                by_block.setdefault(block, np.zeros((len(rows), len(layout.blocks[block].effects))))[:, place] = column
-            for block, values in by_block.items():
-                loadings.append(_Loading(position, (block, piece.index.key), layout.factors(piece), values))
+            unset = population.columns(compiled, names) - {time, *profile}
+            remedy = f" To give all subjects one value of {some(sorted(unset))}, pass profile=." if unset else ""
+            raise DataError(f"The association at {time} = {moment:g} cannot be computed. {error}{remedy}") from None
+        terms = _terms(compiled, loadings, occasions)
+        _require_linked(names, terms, lag)
+        slopes = _mean_slopes(terms, covariances, noise, len(subjects))
+        tables.append(statistics.of_draws(slopes[: len(covariates)], draws.weights))
+    index = pd.MultiIndex.from_product([times, covariates], names=[time, "covariate"])
+    return pd.DataFrame(np.vstack(tables), index, statistics.STATISTICS)
+
+
+def _loadings(compiled: CompiledModel, name: str, subjects: Rows, time: float) -> list[_Loading]:
+    layout, design = compiled.layout, compiled.observed[name].design
+    rows = replace(subjects, times=np.full(len(subjects), time, float)).borrowing(design.table)
+    loadings = []
+    for piece in design.pieces(rows, random_only=True):
+        assert piece.target is not None
+        assert piece.index is not None
+        blocks, places = np.array(layout.places[piece.target]).T
+        for block in np.unique(blocks).tolist():
+            effects = _Effects(block, tuple(places[blocks == block].tolist()), layout.factors(piece))
+            loadings.append(_Loading(effects, piece.values[:, blocks == block], piece.rows, piece.index))
     return loadings
 
 
-def _require_linked(names: Sequence[str], reported: int, loadings: Sequence[_Loading]) -> None:
-    sources = [{loading.source for loading in loadings if loading.outcome == j} for j in range(len(names))]
-    _, component = connected_components(np.array([[bool(a & b) for b in sources] for a in sources]))
-    for j in range(1, reported + 1):
-        if component[j] != component[0]:
-            raise ArgumentError(
-                f"Nothing in the model links {names[0]!r} and {names[j]!r}, so it says nothing of their association. "
-                "Correlate their random effects, with c(...) or block=, or let one copy the other."
-            )
+def _terms(
+    compiled: CompiledModel, loadings: Sequence[Sequence[_Loading]], occasions: set[tuple[str, ...]]
+) -> dict[Pair, list[_Term]]:
+    """For each pair that shares effects. The outcome's own variance plays no part in a regression, and is left out."""
+    terms: dict[Pair, list[_Term]] = {}
+    for a, b in list(combinations_with_replacement(range(len(loadings)), 2))[1:]:
+        for left, right in product(loadings[a], loadings[b]):
+            across_lag = a == 0 and (left.index.key in occasions or right.index.key in occasions)
+            if left.effects.block == right.effects.block and not across_lag:
+                shared = _same_level(compiled, left, right)
+                products = np.einsum("s,si,sj->sij", shared, left.values, right.values).reshape(len(shared), -1)
+                if shared.any():  # a link, even where the loadings are zero
+                    terms.setdefault((a, b), [])
+                if products.any():
+                    terms[a, b].append(_Term(left.effects, right.effects, products))
+    return terms
 
 
-def _mean_slopes(loadings: Sequence[_Loading], roots: Sequence[Array], scalars: Array, noise: Array) -> Array:
-    """The regression of the first outcome on the others, for each draw, averaged over subjects."""
-    stacked = np.hstack([loading.values for loading in loadings])
-    kinds, counts = (
-        (stacked[:1], np.ones(1)) if (stacked == stacked[0]).all() else np.unique(stacked, axis=0, return_counts=True)
-    )
-    covariates, draws = noise.shape
-    total = np.zeros((draws, covariates))
-    step = max(1, _CELLS_AT_ONCE // (draws * (covariates + 1) * max(len(root) for root in roots)))
-    for start in range(0, len(kinds), step):
-        chunk = kinds[start : start + step]
-        own = np.split(chunk, np.cumsum([loading.values.shape[1] for loading in loadings])[:-1], axis=1)
-        whitened: dict[Source, Array] = {}  # loadings on independent standard normals
-        for loading, values in zip(loadings, own, strict=True):
-            root = roots[loading.source[0]]
-            into = whitened.setdefault(loading.source, np.zeros((covariates + 1, len(chunk), len(root), draws)))
-            into[loading.outcome] += np.tensordot(values, root, 1) * multiplier(loading.factors, scalars)
-        covariance = np.sum([np.einsum("askd,bskd->sdab", each[1:], each) for each in whitened.values()], axis=0)
-        among, with_outcome = covariance[..., 1:] + noise.T[:, :, None] * np.eye(covariates), covariance[..., :1]
-        slopes = with_outcome / among if covariates == 1 else np.linalg.solve(among, with_outcome)
-        total += np.tensordot(counts[start : start + step], slopes[..., 0], 1)
-    return np.asarray(total.T / counts.sum())
+def _same_level(compiled: CompiledModel, left: _Loading, right: _Loading) -> Array:
+    """A copy of a term may pick its levels by other columns, and shares an effect only where they agree."""
+    if left.index.key == right.index.key:
+        return np.ones(len(left.values))
+    group = compiled.layout.blocks[left.effects.block].group
+    first, second = (group.codes(replace(own.rows, times=None), own.index) for own in (left, right))
+    return np.asarray(first == second, float)
+
+
+def _require_linked(names: Sequence[str], terms: Mapping[Pair, Sequence[_Term]], lag: float) -> None:
+    linked = np.array([[(a, b) in terms for b in range(len(names))] for a in range(len(names))])
+    _, component = connected_components(linked, directed=False)
+    if len(apart := np.flatnonzero(component != component[0])):
+        raise ArgumentError(
+            f"Nothing in the model links {names[0]!r} and {names[apart[0]]!r}{' across a lag' if lag else ''}, so it "
+            "says nothing of their association. Correlate their random effects, with c(...) or block=, or let one "
+            "copy the other."
+        )
+
+
+def _mean_slopes(
+    terms: Mapping[Pair, Sequence[_Term]], covariances: _Covariances, noise: Sequence[Array], subjects: int
+) -> Array:
+    """The regression of the outcome on the covariates, for each draw, averaged over subjects."""
+    size, draws = len(noise), len(noise[0])
+    products = {pair: np.hstack([term.products for term in own]) for pair, own in terms.items() if own}
+    entries = {pair: np.vstack([covariances.of(term.left, term.right) for term in terms[pair]]) for pair in products}
+    distinct, counts = _distinct_rows(np.hstack([np.zeros((subjects, 1)), *products.values()]))
+    total = np.zeros((size, draws))
+    for chunk in statistics.chunks(len(distinct), draws, _CELLS_AT_ONCE):
+        rows = distinct[chunk]
+        upper = {pair: products[pair][rows] @ entries[pair] for pair in products}
+        slopes = _regress(upper, noise, (len(rows), draws))
+        total += [counts[chunk] @ slope for slope in slopes]
+    return total / subjects
+
+
+def _distinct_rows(matrix: Array) -> tuple[Array, Array]:
+    """The position and the count of each. Comparing rows as bytes is much faster than `np.unique(axis=0)`."""
+    rows = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
+    _, first, counts = np.unique(rows, return_index=True, return_counts=True)
+    return first, counts.astype(float)
+
+
+def _regress(upper: dict[Pair, Array], noise: Sequence[Array], shape: tuple[int, int]) -> list[Array]:
+    """Gaussian elimination on whole arrays, since LAPACK is slow on many tiny systems. `upper` is overwritten."""
+    last = len(noise)
+    for b in range(1, last + 1):
+        upper |= {(a, b): np.zeros(shape) for a in range(b + 1) if (a, b) not in upper}
+        upper[b, b] += noise[b - 1]
+    for pivot in range(last, 1, -1):
+        for b in range(1, pivot):
+            ratio = upper[b, pivot] / upper[pivot, pivot]
+            for a in range(b + 1):
+                upper[a, b] -= ratio * upper[a, pivot]
+    slopes: list[Array] = []
+    for b in range(1, last + 1):
+        for a, slope in enumerate(slopes, 1):
+            upper[0, b] -= upper[a, b] * slope
+        slopes.append(upper[0, b] / upper[b, b])
+    return slopes

@@ -1,6 +1,8 @@
 """An outcome's coefficients and random effects with those of its copies folded in, as in `gamma * beta_x + beta_y`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,80 +11,138 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Piece
 from jointinla.compiler.layout import covariance_parameters
+from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments, Posterior
+from jointinla.formula.syntax import text
 from jointinla.model.arrays import Array
 from jointinla.model.effects import sds_and_correlations
-from jointinla.model.model import multiplier
+from jointinla.model.model import Factors, multiplier
 from jointinla.model.parameters import Parameter
 from jointinla.results import statistics
 
 _CELLS_AT_ONCE = 2**22
+_POINTS, _SECONDS = (
+    (256, 4096),
+    0.05,
+)  # the least and the most thetas for the coefficients' covariance, and their budget
+
+
+@dataclass(frozen=True, eq=False)
+class _Folded:
+    """Columns that span some pieces, and each piece's columns in terms of them."""
+
+    labels: list[str]
+    pieces: Sequence[Piece]
+    mixings: list[Array]
 
 
 def combined(compiled: CompiledModel, posterior: Posterior, outcome: str) -> pd.DataFrame:
+    folds: dict[str | None, list[_Folded]] = {}  # by grouping; None for the fixed effects
     pieces = [piece for piece in compiled.observed[outcome].pieces if piece.target is not None]
-    tables = [_coefficients(compiled, posterior, outcome, [piece for piece in pieces if piece.index is None])]
-    for index in dict.fromkeys(str(piece.index) for piece in pieces if piece.index is not None):
-        own = [piece for piece in pieces if piece.index is not None and str(piece.index) == index]
-        tables.append(_effects(compiled, posterior, outcome, own))
-    return statistics.labelled([p for parameters, _ in tables for p in parameters], np.vstack([t for _, t in tables]))
+    for index in dict.fromkeys(_grouping(piece) for piece in pieces):
+        own = [piece for piece in pieces if _grouping(piece) == index]
+        folds[index] = [_fold(compiled, applying, suffix) for suffix, applying in _by_level(own)]
+    fixed = folds.pop(None)
+    parameters = [Parameter(f"{outcome}~{label}", "fixed", outcome, label) for fold in fixed for label in fold.labels]
+    tables = [_coefficients(compiled, posterior, fixed)] if parameters else []
+    theta, weights = posterior.draws
+    scalars = compiled.model.scalar_values(theta)
+    roots = [block.root(own) for block, own in compiled.model.by_block(theta)]
+    for index, fold in ((index, fold) for index, own_folds in folds.items() for fold in own_folds if fold.labels):
+        parameters += covariance_parameters([(outcome, label) for label in fold.labels], str(index))
+        tables.append(statistics.of_draws(_effects(compiled, fold, scalars, roots), weights))
+    return statistics.labelled(parameters, np.vstack([np.empty((0, len(statistics.STATISTICS))), *tables]))
 
 
-def _fold(compiled: CompiledModel, pieces: Sequence[Piece]) -> tuple[list[str], list[Array]]:
-    """The columns that span all pieces, the outcome's own first, and each piece's columns in terms of them."""
+def _grouping(piece: Piece) -> str | None:
+    return None if piece.index is None else str(piece.index)
+
+
+def _levels(piece: Piece) -> list[tuple[str, str]]:
+    """The `by` expression and the level of each factor that has one."""
+    return [(text(scale.copy.by), scale.level) for scale in piece.scales if scale.copy.by is not None]
+
+
+def _by_level(pieces: Sequence[Piece]) -> Iterator[tuple[str, list[Piece]]]:
+    """With `by=`, each level has its own sums. Yields its suffix, and its pieces as if all rows had that level."""
+    origins = [(piece.target, piece.index, piece.rows, *(scale.copy for scale in piece.scales)) for piece in pieces]
+    whole: dict[object, Array] = {}
+    choices: dict[str, dict[tuple[str, str], None]] = {}
+    for origin, piece in zip(origins, pieces, strict=True):
+        whole[origin] = whole.get(origin, 0) + piece.values if _levels(piece) else piece.values
+        for by, level in _levels(piece):
+            choices.setdefault(by, {})[by, level] = None
+    for chosen in product(*choices.values()):
+        applying = [pair for pair in zip(origins, pieces, strict=True) if set(_levels(pair[1])) <= set(chosen)]
+        yield "".join(level for _, level in chosen), [replace(piece, values=whole[key]) for key, piece in applying]
+
+
+def _fold(compiled: CompiledModel, pieces: Sequence[Piece], suffix: str) -> _Folded:
+    """The outcome's own columns come first. A copied column is added only if the earlier ones do not span it."""
     names, own = [], []
     for piece in pieces:
         assert piece.target is not None
         source, term = piece.target
         design = compiled.observed[source].design
         labels = (design.fixed if term is None else design.random[term]).labels
-        by = "".join(scale.level for scale in piece.scales)
-        names += [(source, label + by) for label in labels]
+        names += [(source, label) for label in labels]
         own += [not piece.copied] * len(labels)
-    columns = np.hstack([piece.values for piece in pieces])
-    conditioning = Conditioning(columns)
-    folded = [j for j in conditioning.aliased if not own[j]]
-    mixing = np.eye(len(names))
-    mixing[:, folded] = -conditioning.basis[:, folded] * conditioning.length[folded]
-    kept = np.setdiff1d(np.arange(len(names)), folded)
-    taken = [names[j][1] for j in kept]
-    labels = [names[j][1] if own[j] or taken.count(names[j][1]) == 1 else "{}:{}".format(*names[j]) for j in kept]
-    return labels, np.split(mixing[kept], np.cumsum([piece.values.shape[1] for piece in pieces])[:-1], axis=1)
+    mixing, folded = np.eye(len(names)), []
+    if not all(own):
+        conditioning = Conditioning(np.hstack([piece.values for piece in pieces]))
+        folded = [j for j in conditioning.aliased if not own[j]]
+        mixing[:, folded] = -conditioning.basis[:, folded] * conditioning.length[folded]
+    kept, labels = np.setdiff1d(np.arange(len(names)), folded), []
+    for source, label in (names[j] for j in kept):
+        # The same term, copied at a lag or from another table, can be a different column.
+        while label in labels:
+            label = f"{source}:{label}"
+        labels.append(label)
+    mixings = np.split(mixing[kept], np.cumsum([piece.values.shape[1] for piece in pieces])[:-1], axis=1)
+    return _Folded([label + suffix for label in labels], pieces, mixings)
 
 
-def _coefficients(
-    compiled: CompiledModel, posterior: Posterior, outcome: str, pieces: Sequence[Piece]
-) -> tuple[list[Parameter], Array]:
-    layout, (theta, weights) = compiled.layout, posterior.points
-    labels, mixings = _fold(compiled, pieces)
-    size, means, variances = len(layout.coefficients), [], []
-    for chunk in np.array_split(theta, 1 + theta.shape[1] * size * size // _CELLS_AT_ONCE, axis=1):
-        scalars = compiled.model.scalar_values(chunk)
-        matrix = np.zeros((chunk.shape[1], len(labels), size))
-        for piece, mixing in zip(pieces, mixings, strict=True):
+def _coefficients(compiled: CompiledModel, posterior: Posterior, folds: Sequence[_Folded]) -> Array:
+    """The means are known at every point. The variances need a new solve, which a few points get."""
+    maps = _coefficient_maps(compiled, folds)
+    scalars = compiled.model.scalar_values(posterior.points.theta)
+    every = np.sum(
+        [multiplier(key, scalars) * (own @ posterior.coefficients.mean) for key, own in maps.items()], axis=0
+    )
+    theta, weights = posterior.points.thinned(int(np.clip(_SECONDS / max(posterior.conditional.cost, 1e-9), *_POINTS)))
+    means, variances = np.empty((2, len(every), len(weights)))
+    for chunk in statistics.chunks(len(weights), len(compiled.layout.coefficients) ** 2, _CELLS_AT_ONCE):
+        scalars = compiled.model.scalar_values(theta[:, chunk])
+        matrix = np.sum([multiplier(key, scalars)[:, None, None] * own for key, own in maps.items()], axis=0)
+        mean, root = posterior.conditional.coefficient_root(theta[:, chunk])
+        means[:, chunk] = np.einsum("bij,jb->ib", matrix, mean)
+        variances[:, chunk] = np.sum((matrix @ np.moveaxis(root, -1, 0)) ** 2, axis=2).T
+    centre, spread = weighted.mean_and_sd(every, posterior.points.weights)
+    own_centre, own_spread = weighted.mean_and_sd(means, weights)
+    stretch = np.divide(spread, own_spread, out=np.ones_like(spread), where=own_spread > 0)
+    means = centre[:, None] + stretch[:, None] * (means - own_centre[:, None])
+    return statistics.of_mixture(Moments(means, variances), weights)
+
+
+def _coefficient_maps(compiled: CompiledModel, folds: Sequence[_Folded]) -> dict[Factors, Array]:
+    """The combined coefficients are `sum(c * matrix) @ coefficients`, with a matrix for each product of factors."""
+    layout, stop = compiled.layout, 0
+    shape = sum(len(fold.labels) for fold in folds), len(layout.coefficients)
+    maps: dict[Factors, Array] = {}
+    for fold in folds:
+        rows = slice(stop, stop := stop + len(fold.labels))
+        for piece, mixing in zip(fold.pieces, fold.mixings, strict=True):
             assert piece.target is not None
-            matrix[:, :, layout.fixed[piece.target[0]]] += (
-                multiplier(layout.factors(piece), scalars)[:, None, None] * mixing
-            )
-        mean, root = posterior.conditional.coefficient_root(chunk)
-        means.append(np.einsum("bij,jb->ib", matrix, mean))
-        variances.append(np.sum((matrix @ np.moveaxis(root, -1, 0)) ** 2, axis=2).T)
-    table = statistics.of_mixture(Moments(np.hstack(means), np.hstack(variances)), weights)
-    return [Parameter(f"{outcome}~{label}", "fixed", outcome, label) for label in labels], table
+            maps.setdefault(layout.factors(piece), np.zeros(shape))[rows, layout.fixed[piece.target[0]]] += mixing
+    return maps
 
 
-def _effects(
-    compiled: CompiledModel, posterior: Posterior, outcome: str, pieces: Sequence[Piece]
-) -> tuple[Sequence[Parameter], Array]:
-    model, layout, (theta, weights) = compiled.model, compiled.layout, posterior.draws
-    labels, mixings = _fold(compiled, pieces)
-    scalars, roots = model.scalar_values(theta), [block.root(own) for block, own in model.by_block(theta)]
+def _effects(compiled: CompiledModel, fold: _Folded, scalars: Array, roots: Sequence[Array]) -> Array:
+    """The sds and correlations of the combined effects, for each draw."""
     loadings: dict[int, Array] = {}
-    for piece, mixing in zip(pieces, mixings, strict=True):
+    for piece, mixing in zip(fold.pieces, fold.mixings, strict=True):
         assert piece.target is not None
-        for column, (block, place) in zip(mixing.T, layout.places[piece.target], strict=True):
-            scaled = roots[block][place] * multiplier(layout.factors(piece), scalars)
-            loadings[block] = loadings.get(block, 0) + column[:, None, None] * scaled
-    values = sds_and_correlations(np.concatenate(list(loadings.values()), axis=1))
-    parameters = covariance_parameters([(outcome, label) for label in labels], str(pieces[0].index))
-    return parameters, statistics.of_draws(values, weights)
+        factor = multiplier(compiled.layout.factors(piece), scalars)
+        for column, (block, place) in zip(mixing.T, compiled.layout.places[piece.target], strict=True):
+            loadings[block] = loadings.get(block, 0) + column[:, None, None] * (roots[block][place] * factor)
+    return sds_and_correlations(np.concatenate(list(loadings.values()), axis=1))

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ import pandas as pd
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array, product, transpose
-from jointinla.results import marginals, statistics
+from jointinla.model.arrays import Array
+from jointinla.results import arguments, marginals, statistics
 from jointinla.results.association import association
 from jointinla.results.combined import combined
 from jointinla.results.statistics import STATISTICS
@@ -30,6 +29,7 @@ class Fit:
         self.model, self.posterior = model, posterior
         self._coefficients = model.model.coefficients.parameters
         self._hyperparameters = model.model.hyperparameters
+        self._labels = [parameter.label for parameter in (*self._coefficients, *self._hyperparameters)]
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -62,8 +62,10 @@ class Fit:
         """
         blocks, (theta, weights) = self.model.layout.blocks, self.posterior.draws
         groups = list(dict.fromkeys(block.group.name for block in blocks))
-        if group is None and len(groups) != 1:
-            raise ArgumentError(f"Name the group, one of {groups}." if groups else "This model has no random effects.")
+        if not groups:
+            raise ArgumentError("This model has no random effects, and so no covariance matrix.")
+        if group is None and len(groups) > 1:
+            raise ArgumentError(f"Name the group, one of {groups}.")
         require_choice("group", group := groups[0] if group is None else group, groups)
         own = [
             pair for pair in zip(blocks, self.model.model.by_block(theta), strict=True) if pair[0].group.name == group
@@ -72,7 +74,7 @@ class Fit:
         table, start = np.zeros((len(labels), len(labels), len(STATISTICS))), 0
         for _, (effects, own_theta) in own:
             root, (i, j) = effects.root(own_theta), np.tril_indices(effects.size)
-            entries = statistics.of_draws(product(root, transpose(root))[i, j], weights)
+            entries = statistics.of_draws(np.einsum("ikd,jkd->ijd", root, root)[i, j], weights)
             table[start + i, start + j] = table[start + j, start + i] = entries
             start += effects.size
         row, column = np.divmod(np.arange(len(labels) ** 2), len(labels))
@@ -98,11 +100,21 @@ class Fit:
         depend on; by default the slope is averaged over subjects. For Gaussian outcomes the slope is the same at
         every `value` of the covariate, and for `kind` "mean" and "link".
         """
+        covariates, adjust = arguments.listed(covariate), arguments.listed(adjust)
+        given, lag = [*covariates, *adjust], arguments.number("lag", lag)
+        for name in (outcome, *given):
+            require_choice("sub-model", name, self.model.observed)
+        if not covariates or len(set(given)) < len(given):
+            raise ArgumentError("Give one or more covariates, and name each only once, also counting adjust=.")
+        if outcome in given and not lag:
+            raise ArgumentError(f"The outcome {outcome!r} can be its own covariate only at another time. Give a lag=.")
         require_choice("kind", kind, ["mean", "link"])
-        if not isinstance(value, Real | None) or not isinstance(profile, Mapping | None):
-            raise ArgumentError("value= must be a number, and profile= a dict from columns to values.")
-        arguments = outcome, _names(covariate), _names(adjust), at, lag, profile or {}
-        table = association(self.model, self.posterior.draws, *arguments)
+        if value is not None:
+            arguments.number("value", value)
+        if not isinstance(profile, Mapping | None):
+            raise ArgumentError("profile= must be a dict from columns to values, such as {'age': 60}.")
+        times = None if at is None else arguments.numbers("at", at)
+        table = association(self.model, self.posterior.draws, outcome, covariates, adjust, times, lag, profile or {})
         return table.droplevel(1) if isinstance(covariate, str) else table
 
     def combined(self, outcome: str) -> pd.DataFrame:
@@ -112,26 +124,26 @@ class Fit:
 
     def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
         """Joint draws from the posterior, with a column for each label."""
-        if not isinstance(n, Integral) or n < 1:
-            raise ArgumentError("n must be a whole number above zero.")
-        rng, (theta, weights), size = np.random.default_rng(seed), self.posterior.draws, len(self._coefficients)
+        n, rng = arguments.count("n", n), arguments.generator(seed)
+        (theta, weights), size = self.posterior.draws, len(self._coefficients)
         chosen = rng.choice(len(weights), n, p=weights)
-        coefficients = rng.standard_normal((n, size))
-        for rows in np.array_split(np.argsort(chosen), 1 + n * size * size // _CELLS_AT_ONCE) if size else ():
+        coefficients, order = rng.standard_normal((n, size)), np.argsort(chosen)
+        # In order of theta, so that one that is drawn many times is solved for once.
+        for chunk in statistics.chunks(n if size else 0, size * size, _CELLS_AT_ONCE):
+            rows = order[chunk]
             distinct, each = np.unique(chosen[rows], return_inverse=True)
             mean, root = self.posterior.conditional.coefficient_root(theta[:, distinct])
             coefficients[rows] = mean.T[each] + np.einsum("ijb,bj->bi", root[:, :, each], coefficients[rows])
-        return pd.DataFrame(
-            np.hstack([coefficients, self._values[:, chosen].T]), columns=self._summary.index.rename(None)
-        )
+        values = self.model.model.values(theta[:, chosen])
+        return pd.DataFrame(np.hstack([coefficients, values.T]), columns=self._labels)
 
     def marginal(self, label: str) -> pd.DataFrame:
-        """A parameter's posterior density, as the columns `x` and `density`."""
-        require_choice("label", label, self._summary.index)
-        row, posterior = self._summary.index.get_loc(label), self.posterior
+        """A parameter's posterior density, as the columns `x` and `density`. The points are closest near its peak."""
+        require_choice("label", label, self._labels)
+        row, posterior = self._labels.index(label), self.posterior
         if row < len(self._coefficients):
-            moments = (moment[row] for moment in posterior.coefficients)
-            x, density = marginals.mixture_density(*moments, weights=posterior.points.weights)
+            means, variances = posterior.coefficients
+            x, density = marginals.mixture_density(means[row], variances[row], posterior.points.weights)
         else:
             row -= len(self._coefficients)
             kind = self._hyperparameters[row].kind
@@ -166,14 +178,12 @@ class Fit:
     @cached_property
     def _random(self) -> pd.DataFrame:
         nodes, conditional = self.model.random_nodes(), self.posterior.conditional
-        count = np.clip(min(_EFFECT_CELLS / max(1, len(nodes)), _EFFECT_SECONDS / conditional.cost), *_EFFECT_POINTS)
-        theta, weights = self.posterior.points.thinned(int(count))
-        table = statistics.of_mixture(conditional.effects(theta), weights)
+        table = np.empty((0, len(STATISTICS)))
+        if len(nodes):
+            count = min(_EFFECT_CELLS / len(nodes), _EFFECT_SECONDS / max(conditional.cost, 1e-9))
+            theta, weights = self.posterior.points.thinned(int(np.clip(count, *_EFFECT_POINTS)))
+            table = statistics.of_mixture(conditional.effects(theta), weights)
         return pd.concat([nodes, pd.DataFrame(table, columns=STATISTICS)], axis=1)
-
-
-def _names(given: str | Sequence[str] | None) -> list[str]:
-    return [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]  # type: ignore[list-item]
 
 
 def _number(value: float) -> str:

@@ -3,38 +3,50 @@
 import numpy as np
 
 from jointinla.engines import weighted
+from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
+from jointinla.results import statistics
 
 _POINTS = 256
-_REACH = np.array([2e-4, 1 - 2e-4])
-_CELLS_AT_ONCE = 2**20
+_REACH = 2e-4  # the probability that a kernel estimate may leave out at each end
+_BOUNDS = {"cor": [-1, 1], "sd": [0], "family": [0]}
 
 
 def mixture_density(means: Array, variances: Array, weights: Array) -> tuple[Array, Array]:
-    kept = weights > 1e-12
-    means, sds, weights = means[kept], np.sqrt(variances[kept]), weights[kept]
-    (low, _), (_, high) = weighted.quantiles(
-        np.array([means - 3 * sds, means + 3 * sds]), weights, np.array([0.01, 0.99])
-    )
-    x = np.linspace(low - 0.1 * (high - low), high + 0.1 * (high - low), _POINTS)
-    return x, _mix(x, means, sds, weights)
+    (mean,), (sd,), (centres,), (variances,) = statistics.standardised(means[None], variances[None], weights)
+    centres, variances, weights = statistics.pooled(centres, variances, weights)
+    sds = np.sqrt(variances)
+    ends = np.array([centres - 3.5 * sds, centres + 3.5 * sds])
+    (low, _), (_, high) = weighted.quantiles(ends, weights, np.array([0.005, 0.995]))
+    z = _grid(low, high, 0, 1)
+    return mean + sd * z, _mix(z, centres, sds, weights) / sd
 
 
 def smoothed_density(values: Array, weights: Array, kind: str) -> tuple[Array, Array]:
     """A kernel estimate that keeps the draws' variance. Kernels are reflected at the ends of the parameter's range."""
-    bounds = {"cor": [-1, 1], "sd": [0], "family": [0]}.get(kind, [])
+    bounds = _BOUNDS.get(kind, [])
     (mean,), (sd,) = weighted.mean_and_sd(values[None], weights)
-    ((first, lower, upper, last),) = weighted.quantiles(
-        values[None], weights, np.array([_REACH[0], 0.25, 0.75, _REACH[1]])
-    )
+    levels = np.array([_REACH, 0.25, 0.5, 0.75, 1 - _REACH])
+    ((first, lower, median, upper, last),) = weighted.quantiles(values[None], weights, levels)
+    if upper == lower:
+        raise ArgumentError(f"The engine left this parameter at the one value {median:g}, so it has no density.")
     width = min(sd, (upper - lower) / 1.35) * (weights @ weights) ** 0.2
+    low, high = max([first - 2 * width, *bounds[:1]]), min([last + 2 * width, *bounds[1:]])
     centres = mean + (values - mean) * np.sqrt(max(0, 1 - (width / sd) ** 2))
-    x = np.linspace(max([first - 2 * width, *bounds[:1]]), min([last + 2 * width, *bounds[1:]]), _POINTS)
-    widths = np.full(len(values), width)
-    return x, np.sum([_mix(at, centres, widths, weights) for at in (x, *(2 * bound - x for bound in bounds))], axis=0)
+    # Draws that are much closer than a kernel's width share one kernel.
+    cell = np.searchsorted(_grid(low - 4 * width, high + 4 * width, median, upper - lower, 4 * _POINTS), centres)
+    total = np.bincount(cell, weights)
+    kept = np.flatnonzero(total > 1e-14)
+    centres, widths = np.bincount(cell, weights * centres)[kept] / total[kept], np.full(len(kept), width)
+    x = _grid(low, high, median, upper - lower)
+    return x, np.sum([_mix(at, centres, widths, total[kept]) for at in (x, *(2 * b - x for b in bounds))], axis=0)
+
+
+def _grid(low: float, high: float, centre: float, scale: float, points: int = _POINTS) -> Array:
+    """Closest near the centre, so that a long tail does not leave the peak between two points."""
+    steps = np.linspace(np.arcsinh((low - centre) / scale), np.arcsinh((high - centre) / scale), points)
+    return np.asarray(np.clip(centre + scale * np.sinh(steps), low, high))
 
 
 def _mix(x: Array, means: Array, sds: Array, weights: Array) -> Array:
-    heights = weights / (sds * np.sqrt(2 * np.pi))
-    chunks = np.array_split(x, min(len(x), 1 + len(x) * len(means) // _CELLS_AT_ONCE))
-    return np.concatenate([np.exp(-0.5 * ((chunk[:, None] - means) / sds) ** 2) @ heights for chunk in chunks])
+    return np.asarray(np.exp(-0.5 * ((x[:, None] - means) / sds) ** 2) @ (weights / (sds * np.sqrt(2 * np.pi))))

@@ -1,6 +1,6 @@
 """The five statistics of every table, for weighted draws and for mixtures of normals. Each row is one quantity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,13 @@ _LEVELS = np.array([0.025, 0.5, 0.975])
 _CELLS_AT_ONCE = 2**16
 _CLOSE = 0.01  # in sds: the Newton step that follows leaves about the square of this
 _MOST_STEPS = 60
+_MOST_COMPONENTS = 2048  # above this, pooling a mixture costs less than it saves
+
+
+def chunks(count: int, cells_each: int, most_cells: int) -> Iterator[slice]:
+    """Slices that cover `range(count)`, and keep temporary arrays small."""
+    step = max(1, most_cells // max(1, cells_each))
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def labelled(parameters: Sequence[Parameter], table: Array) -> pd.DataFrame:
@@ -29,28 +36,43 @@ def of_draws(values: Array, weights: Array) -> Array:
 
 
 def of_mixture(moments: Moments, weights: Array) -> Array:
-    table = np.empty((len(moments.mean), len(STATISTICS)))
-    step = max(1, _CELLS_AT_ONCE // len(weights))
-    for start in range(0, len(table), step):
-        rows = slice(start, start + step)
-        means, variances = moments.mean[rows], moments.variance[rows]
-        mean, between = weighted.mean_and_sd(means, weights)
-        sd = np.sqrt(between**2 + variances @ weights)
-        centres = (means - mean[:, None]) / sd[:, None]
-        precisions = sd[:, None] / np.sqrt(np.maximum(variances, 1e-12 * sd[:, None] ** 2))
-        limits = [mean + sd * _quantile(centres, precisions, weights, level) for level in _LEVELS]
+    table, large = np.empty((len(moments.mean), len(STATISTICS))), len(weights) > _MOST_COMPONENTS
+    for rows in chunks(len(table), len(weights), 1 if large else _CELLS_AT_ONCE):
+        mean, sd, centres, variances = standardised(moments.mean[rows], moments.variance[rows], weights)
+        shares = weights
+        if large:
+            centres, variances, shares = pooled(centres[0], variances[0], weights)
+        centres, precisions = np.atleast_2d(centres, variances**-0.5)
+        limits = [mean + sd * _quantile(centres, precisions, shares, level) for level in _LEVELS]
         table[rows] = np.column_stack([mean, sd, *limits])
     return table
+
+
+def standardised(means: Array, variances: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """Each mixture's mean and sd, then its components' means and variances in those units."""
+    mean, between = weighted.mean_and_sd(means, weights)
+    sd = np.sqrt(between**2 + variances @ weights)
+    unit = np.where(sd > 0, sd, 1)[:, None]
+    return mean, sd, (means - mean[:, None]) / unit, np.maximum(variances / unit**2, 1e-12)
+
+
+def pooled(centres: Array, variances: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """One standardised mixture with far fewer components: those that are alike merge, and keep their two moments."""
+    place = np.clip(10 * centres + 80, 0, 159).astype(np.intp)  # steps of 0.1 sd
+    spread = np.clip(4 * np.log(variances) + 32, 0, 63).astype(np.intp)  # steps of 13% in sd
+    cell = 64 * place + spread
+    total = np.bincount(cell, weights)
+    kept = np.flatnonzero(total > 1e-14)
+    mean, square = (np.bincount(cell, weights * x)[kept] / total[kept] for x in (centres, centres**2 + variances))
+    return mean, np.maximum(square - mean**2, 1e-12), total[kept]
 
 
 def _quantile(centres: Array, precisions: Array, weights: Array, level: float) -> Array:
     """Of mixtures with mean 0 and sd 1. Newton's method on the probit scale, where their cdf is nearly a line."""
     goal = ndtri(level)
     found, active = np.full(len(centres), goal), np.arange(len(centres))
-    low, high = (
-        np.full(len(found), -np.sqrt(1 / level - 1)),
-        np.full(len(found), np.sqrt(level / (1 - level))),
-    )  # Cantelli
+    # Cantelli's inequality brackets the quantile.
+    low, high = np.full(len(found), -np.sqrt(1 / level - 1)), np.full(len(found), np.sqrt(level / (1 - level)))
     for _ in range(_MOST_STEPS):
         x = found[active]
         z = (x[:, None] - centres) * precisions

@@ -1,0 +1,144 @@
+"""The subjects and times that an association is evaluated on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.design import Piece
+from jointinla.compiler.groups import Group
+from jointinla.compiler.rows import Rows
+from jointinla.errors import ArgumentError, require_choice, some
+from jointinla.formula.latent import Index
+from jointinla.formula.syntax import Node, names_in
+from jointinla.model.arrays import Array
+
+_DEFAULT_TIMES = 5
+
+Key = tuple[str, ...]  # the columns of a grouping
+
+
+def subjects(compiled: CompiledModel, names: Sequence[str], profile: Mapping[str, Any], timed: bool) -> Rows:
+    """A row for each subject of the first outcome, or one row if all are alike, with the time column settled."""
+    _check_profile(compiled, profile)
+    dataset = compiled.dataset.with_time(compiled.dataset.time or _infer_time(compiled, names, profile, timed))
+    rows = replace(compiled.observed[names[0]].rows, dataset=dataset, profile=profile)
+    own_index = all(str(index) == group.name for name in names for _, index, group in _random(compiled, name))
+    if own_index and columns(compiled, names) <= {dataset.time, *profile}:
+        return rows.keep(np.zeros(1, int))
+    if dataset.subject is None or dataset.subject not in rows.table:
+        return rows
+    return rows.keep(np.unique(dataset.subjects(rows.table, "association")[rows.positions], return_index=True)[1])
+
+
+def columns(compiled: CompiledModel, names: Sequence[str]) -> set[str]:
+    """All that the outcomes' random parts depend on, apart from the groupings."""
+    scales = [scale for name in names for piece, _, _ in _random(compiled, name) for scale in piece.scales]
+    by = [scale.copy.by for scale in scales if scale.copy.by is not None]
+    return _columns_in(compiled.dataset, [*_expressions(compiled, names), *by])
+
+
+def default_times(compiled: CompiledModel, names: Sequence[str], dataset: Dataset, lag: float) -> Array:
+    """Evenly spaced over the outcome's times, as far as the lagged times stay within the observed ones."""
+    clocks = [clock[np.isfinite(clock)] for name in names if (clock := _clock(compiled, name, dataset)) is not None]
+    if not (clocks := [clock for clock in clocks if len(clock)]):
+        return np.zeros(1)
+    first, last = clocks[0].min(), clocks[0].max()
+    if lag:
+        seen = np.concatenate(clocks)
+        first, last = max(first, seen.min() + lag), min(last, seen.max() + lag)
+        if first > last:
+            raise ArgumentError(f"lag={lag:g} reaches beyond the observed times. To extrapolate, give times in at=.")
+    return np.unique(np.linspace(first, last, _DEFAULT_TIMES))
+
+
+def occasions(compiled: CompiledModel, names: Sequence[str], dataset: Dataset) -> set[Key]:
+    """The groupings, such as visits, in which a subject meets each level at one time only: a lag changes the level."""
+    if all(block.group.name == dataset.subject for block in compiled.layout.blocks):
+        return set()
+    if dataset.time is None:
+        raise ArgumentError("With several groupings, lag= needs to know the time. Fit with time= to name its column.")
+    changing, lasting = set(), set()
+    for name in dict.fromkeys(names):
+        if (clock := _clock(compiled, name, dataset)) is None:
+            continue
+        levels = {index.key: group.codes(piece.rows, index) for piece, index, group in _random(compiled, name)}
+        rows = compiled.observed[name].rows
+        if dataset.subject is not None and dataset.subject in rows.table:
+            subject = dataset.subjects(rows.table, "association")[rows.positions]
+        else:  # the finest grouping that is followed over time stands in
+            followed = [codes for codes in levels.values() if _count(codes, clock) > _count(codes)]
+            subject = max(followed, key=_count, default=np.zeros(len(rows)))
+        for key, codes in levels.items():
+            met = _count(subject, codes)
+            if _count(subject, codes, clock) > met:
+                lasting.add(key)
+            elif met > _count(subject):
+                changing.add(key)
+    return changing - lasting
+
+
+def _check_profile(compiled: CompiledModel, profile: Mapping[str, Any]) -> None:
+    groupings = {key for name in compiled.observed for _, index, _ in _random(compiled, name) for key in index.key}
+    responses = _columns_in(compiled.dataset, [seen.design.submodel.response for seen in compiled.observed.values()])
+    used = columns(compiled, list(compiled.observed))
+    for name, value in profile.items():
+        require_choice("column in profile=:", name, compiled.dataset.names())
+        if name == compiled.dataset.time:
+            raise ArgumentError(f"profile= cannot set the time, {name!r}. Times go in at=.")
+        if name in groupings - used:
+            raise ArgumentError(f"profile= cannot set the grouping {name!r}: its effects are integrated out.")
+        if name in responses - used:
+            raise ArgumentError(f"profile= cannot set the response {name!r}. To hold an outcome fixed, use adjust=.")
+        if not pd.api.types.is_scalar(value) or pd.isna(value) or value in (np.inf, -np.inf):
+            raise ArgumentError(f"profile[{name!r}] must be one finite number or one level, not {value!r}.")
+
+
+def _infer_time(compiled: CompiledModel, names: Sequence[str], profile: Mapping[str, Any], timed: bool) -> str | None:
+    dataset = compiled.dataset
+    numeric = {name for name in _columns_in(dataset, _expressions(compiled, names)) if _is_numeric(dataset, name)}
+    free = numeric - set(profile)
+    if len(free) > 1 or (timed and numeric and not free):
+        raise ArgumentError(
+            f"The random effects vary with {some(sorted(numeric))}, and the time is not known. "
+            "Fit with time= to name it, or set all other columns, but not the time, in profile=."
+        )
+    return free.pop() if free else None
+
+
+def _is_numeric(dataset: Dataset, name: str) -> bool:
+    values = next(table for table in dataset.tables if name in table)[name].values
+    return isinstance(values, np.ndarray) and values.dtype != bool
+
+
+def _expressions(compiled: CompiledModel, names: Sequence[str]) -> list[Node]:
+    return [node for name in names for node in compiled.observed[name].design.random_expressions()]
+
+
+def _columns_in(dataset: Dataset, nodes: Sequence[Node]) -> set[str]:
+    return {found.name for node in nodes for found in names_in(node) if dataset.has(found.name)}
+
+
+def _random(compiled: CompiledModel, name: str) -> Iterator[tuple[Piece, Index, Group]]:
+    """The random pieces on the outcome's fitted rows."""
+    layout = compiled.layout
+    for piece in compiled.observed[name].pieces:
+        if piece.target is not None and piece.index is not None:
+            yield piece, piece.index, layout.blocks[layout.places[piece.target][0][0]].group
+
+
+def _clock(compiled: CompiledModel, name: str, dataset: Dataset) -> Array | None:
+    """The times of the outcome's fitted rows, if its table has any."""
+    rows = compiled.observed[name].rows
+    if dataset.time is None or dataset.time not in rows.table:
+        return None
+    return dataset.clock(rows.table, "association")[rows.positions]
+
+
+def _count(*vectors: Array) -> int:
+    """The number of distinct combinations."""
+    return len(pd.DataFrame(dict(enumerate(vectors))).drop_duplicates())

@@ -14,7 +14,7 @@ _SLACK = 1.6  # a run that ends on its budget still passes with errors this many
 _TAILS = np.array([0.025, 0.975])
 _WINDOW = 0.0125  # of probability, on each side of a quantile, for its density
 _MOST_DISAGREEMENT = 4.5  # standard errors; exceeded by chance about once in 1,000 fits of 70 parameters
-_MOST_PARETO_SHAPE = 0.7
+_MOST_PARETO_SHAPE = 0.5  # above it, the weights have no variance
 _HARMLESS_WEIGHT = 0.002  # if no draw has more, the shape of the weights' tail cannot matter
 
 

@@ -27,7 +27,7 @@ class Basin:
 
     def __init__(self, laplace: Laplace, modes: Sequence[Mode], own: int, report: Report) -> None:
         self._laplace, self._modes, self._own = laplace, modes, own
-        self.warp = fit_warp(self._gradient, modes[own], report)
+        self.warp = fit_warp(self._gradient, modes[own], 64 if laplace.cost > _EXPENSIVE else 256, report)
         self.surrogate: Surrogate | None = None
         if laplace.cost > _EXPENSIVE:
             self.surrogate = fit_surrogate(lambda z: self.evaluate(z)[1:], len(modes[own].theta), report)

@@ -57,13 +57,20 @@ def find_modes(laplace: Laplace) -> list[Mode]:
 
 
 def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
-    """Walk out along each coordinate but the correlations, and return the best point of each walk that rises again."""
-    axes = np.eye(len(mode.theta))[:, [parameter.kind != "cor" for parameter in laplace.model.hyperparameters]]
-    walks = mode.theta[:, None, None] + np.hstack([axes, -axes])[:, :, None] * _WALK
-    heights = laplace.log_density(walks.reshape(len(walks), -1)).reshape(walks.shape[1:])
-    before = np.column_stack([np.full(len(heights), mode.log_density), heights[:, :-1]])
-    heights[(heights <= before + 0.01) | (heights < mode.log_density - _TOO_LOW)] = -np.inf
-    return [walks[:, j, row.argmax()] for j, row in enumerate(heights) if np.isfinite(row.max())]
+    """Walk out along each coordinate but the correlations, and return the points that hint at another mode."""
+    kinds = np.array([parameter.kind for parameter in laplace.model.hyperparameters])
+    walked = np.tile(np.flatnonzero(kinds != "cor"), 2)
+    signs = np.repeat([1, -1], len(walked) // 2)
+    walks = mode.theta[:, None, None] + (np.eye(len(kinds))[:, walked] * signs)[:, :, None] * _WALK
+    drops = mode.log_density - laplace.log_density(walks.reshape(len(walks), -1)).reshape(walks.shape[1:])
+    with np.errstate(invalid="ignore"):
+        descent = np.diff(drops, prepend=0) / np.diff(_WALK, prepend=0)
+        # A sigma's walk toward zero only grows steeper, unless the other terms can fit the outcome exactly.
+        eased = (np.diff(descent, prepend=0) < -1) & ((kinds[walked] == "family") & (signs < 0))[:, None]
+    # The other coordinates win back part of a drop, the more so as they are confounded with this one.
+    inflation = np.sum(mode.root**2, axis=1) * np.sum(np.linalg.inv(mode.root) ** 2, axis=0)
+    hints = eased | ((descent < -0.01) & (drops < _TOO_LOW * inflation[walked, None]))
+    return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 
 def _climb(laplace: Laplace, theta: Array) -> Mode:
@@ -111,5 +118,5 @@ def _trial_steps(root: Array, slope: Array, curvature: Array) -> Array:
 
 def _canonical(root: Array) -> Array:
     """The lower triangular root with a positive diagonal, which does not depend on the path of the search."""
-    upper = np.linalg.qr(root.T, mode="r")
+    upper = np.linalg.qr(root.T).R
     return np.asarray(upper.T * np.sign(np.diag(upper)))

@@ -21,9 +21,10 @@ _REACH = 4.0  # sds, beyond which a layer stops bending
 _MOST_SKEW = 2 / _REACH  # keeps each coordinate's map increasing
 _MEAN_SQUARE = 0.85  # of a standard normal after `_saturate`
 _MOST_LAYERS = 7
-_LEAST_DRAWS, _MOST_DRAWS = 64, 4096
+_MOST_DRAWS = 4096
 _TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
 _CLOSE = 0.8  # the efficiency from which one more layer is safe unseen, and enough
+_OUTLIER = 2.0  # gradients on a cliff are cut down to this many times the usual length
 _NOISE = 2.0  # cubic terms whose square is under this many times their variance are dropped
 
 
@@ -79,10 +80,10 @@ class Warp:
         return self.mode.theta[:, None] + self.mode.root @ z, log_jacobian, pull_back
 
 
-def fit_warp(gradient: Gradient, mode: Mode, report: Report) -> Warp:
+def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp:
     """Add layers until the density is close to normal, or else return the closest that was seen."""
     size, warp = len(mode.theta), Warp(mode)
-    count = least = int(np.clip(sobol.power_of_two(1.5 * size**2), _LEAST_DRAWS, _MOST_DRAWS))
+    count = least = min(sobol.power_of_two(max(least, 1.5 * size**2)), _MOST_DRAWS)
     seen: list[tuple[float, Warp]] = []
     for step in range(_MOST_LAYERS):
         report(f"straightening the posterior, step {step + 1}: {count} gradients")
@@ -107,6 +108,8 @@ def fit_warp(gradient: Gradient, mode: Mode, report: Report) -> Warp:
 def _newton_layer(points: Points, slope: Array) -> Layer:
     """By Stein's identity, the departure's Hermite coefficients are moments of its gradient `slope`."""
     (z, weights), size = points, len(slope)
+    length = np.linalg.norm(slope, axis=0)
+    slope = slope / np.maximum(1, length / (_OUTLIER * np.sqrt(size) + _OUTLIER * np.median(length)))
     linear = slope @ weights
     slope = slope - linear[:, None]
     quadratic = (slope * weights) @ z.T

@@ -21,8 +21,10 @@ from jointinla.formula.syntax import names_in
 from jointinla.model.families import FAMILIES, Family
 from jointinla.model.model import Model, Outcome
 from jointinla.model.parameters import Parameter
+from jointinla.threads import serial_blas
 
 
+@serial_blas
 def build(
     formula: str,
     data: Any,

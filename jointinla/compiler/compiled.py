@@ -115,6 +115,8 @@ class CompiledModel:
             )
             for block in self.layout.blocks
         ]
+        if len({table["level"].dtype for table in tables}) > 1:  # or long whole ids would become floats
+            tables = [table.astype({"level": object}) for table in tables]
         return pd.concat(tables or [pd.DataFrame(columns=["group", "level", "outcome", "term"])], ignore_index=True)
 
     def notes(self) -> list[str]:

@@ -121,9 +121,9 @@ class Laplace:
                 used = np.flatnonzero(self._powers[:, j])
                 lowered = self._powers[used] - (np.arange(len(values)) == j)
                 of_value = self._powers[used, j] @ (of_gram[used] * _monomials(values, lowered))
-                rows.append([of_value * model.scalars[j].slope(values[j]) + of_prior - self._rows[j]])
+                rows.append(of_value * model.scalars[j].slope(values[j]) + of_prior - self._rows[j])
             rows += [density.gradient(own) for density, own in zip(densities, of_terms, strict=True)]
-            return np.concatenate([theta[:0], *rows])
+            return np.vstack([theta[:0], *rows])
 
         weights = np.concatenate([_monomials(values, self._powers), *(density.weights for density in densities)])
         return weights, log_constant, gradient

@@ -171,7 +171,6 @@ def test_random_effects_come_under_the_user_s_ids(cohort, convert):
     assert found == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.xfail(reason="CompiledModel.random_nodes joins the levels of all groups as floats")
 def test_long_ids_survive_beside_a_group_of_floats(cohort):
     data = cohort.assign(id=2**60 + cohort["id"], centre=cohort["centre"] + 0.5)
     random = fit_at_mode("y ~ t + f(id) + f(centre)", data)[0].random

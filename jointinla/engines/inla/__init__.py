@@ -14,6 +14,7 @@ from jointinla.engines.posterior import Diagnostics, Posterior, Report
 from jointinla.engines.solvers import SOLVERS
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.model import Model
+from jointinla.threads import serial_blas
 
 _ADVICE = (
     "The summaries may be off by more than 0.1 posterior sd. The data say little about some hyperparameters: "
@@ -44,6 +45,7 @@ class INLA:
         if not isinstance(self.correct, bool):
             raise ArgumentError("correct= must be True or False.")
 
+    @serial_blas
     def fit(self, model: Model, report: Report) -> Posterior:
         laplace = Laplace(model, self.solver)
         report(f"searching for the mode of {len(model.hyperparameters)} hyperparameters")

@@ -19,7 +19,7 @@ _MOST_DOUBLINGS = 3  # of the first draws: one for each further layer that the w
 _TARGETED = 3  # strata in each round
 _LEAST_EFFICIENCY = 0.02
 _WIDENING = 0.25  # of the proposal's sd in one dimension
-_TAIL = 0.05  # `sinh` makes the tails heavier than exponential; this is the square of its rate in one dimension
+_TAIL = 0.012  # a cubic term this large makes the tails heavier than exponential
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class _Sample:
         self._model, self._report = model, report
         self.strata: list[_Stratum] = []
         size = len(model.hyperparameters)
-        self._width, self._rate = 1 + _WIDENING / math.sqrt(size), math.sqrt(_TAIL * min(1, math.sqrt(12 / size)))
+        self._width, self._tail = 1 + _WIDENING / math.sqrt(size), _TAIL * min(2, math.sqrt(12 / size))
 
     def __len__(self) -> int:
         return sum(map(len, self.strata))
@@ -52,9 +52,9 @@ class _Sample:
         self._report(f"importance sampling: {len(self) + count:,} draws")
         normals = sobol.normals(len(centre), count, seed=100 + len(self.strata))
         x = centre[:, None] + normals.reshape(len(centre), _RUNS, -1).mT.reshape(len(centre), -1)
-        sinh = np.sinh(self._rate * x)
-        theta, log_density, coefficients = basin.evaluate(sinh * (self._width / self._rate))
-        log_density += 0.5 * np.log((1 + sinh * sinh).prod(axis=0))
+        swell = self._tail * x * x
+        theta, log_density, coefficients = basin.evaluate(self._width * x * (1 + swell))
+        log_density += np.log((1 + 3 * swell).prod(axis=0))
         self.strata.append(_Stratum(basin, centre, x, log_density, theta, self._model.values(theta), coefficients))
 
     def points(self) -> Points:

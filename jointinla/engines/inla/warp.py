@@ -19,9 +19,9 @@ PullBack = Callable[[Array], Array]
 
 _REACH = 4.0  # sds, beyond which a layer stops bending
 _MOST_SKEW = 2 / _REACH  # keeps each coordinate's map increasing
-_MEAN_SQUARE = 0.85  # of a standard normal after `_saturate`
+_MEAN_SQUARE = 0.85  # of a standard normal once saturated
 _MOST_LAYERS = 7
-_MOST_DRAWS = 4096
+_MOST_DRAWS = 2048
 _TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
 _CLOSE = 0.8  # the efficiency from which one more layer is safe unseen, and enough
 _OUTLIER = 2.0  # gradients on a cliff are cut down to this many times the usual length
@@ -30,7 +30,7 @@ _NOISE = 2.0  # cubic terms whose square is under this many times their variance
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """`centre + root @ y`, where `y[i] = u' bend[i] u + z[i] exp(stretch[i] @ u)` and `u` is `z` saturated."""
+    """`centre + root @ y`, where `y[i] = u' bend[i] u + z[i] exp(asinh(stretch[i] @ u))` and `u` is `z` saturated."""
 
     centre: Array
     root: Array
@@ -41,19 +41,22 @@ class Layer:
         """The image, the log Jacobian, and the map from a log density's gradient there to its gradient here."""
         damping = 1 / np.sqrt(1 + z * z / _REACH**2)
         u, rate = z * damping, damping * damping * damping
-        scale, skew = np.exp(self.stretch @ u), np.diag(self.stretch)[:, None]
-        y, own = z * scale, 1 + skew * z * rate
+        tilt, skew = self.stretch @ u, np.diag(self.stretch)[:, None]
+        cosh = np.sqrt(1 + tilt * tilt)
+        scale, lean = tilt + cosh, skew * z * rate / cosh
+        y = z * scale
         for i, bend in enumerate(self.bend):
             y[i] += np.einsum("jb,jb->b", bend @ u[:i], u[:i])
 
         def pull_back(slope: Array) -> Array:
             slope = self.root.T @ slope
-            of_u = self.stretch.T @ (slope * z * scale + 1) + skew / own * (1 - 3 * u * u / _REACH**2)
+            of_u = self.stretch.T @ ((slope * z * scale + 1 - lean / (1 + lean) * tilt / cosh) / cosh)
+            of_u += skew / (cosh * (1 + lean)) * (1 - 3 * u * u / _REACH**2)
             for i, bend in enumerate(self.bend):
                 of_u[:i] += bend @ (u[:i] * (2 * slope[i]))
             return np.asarray(slope * scale + of_u * rate)
 
-        log_jacobian = np.log(np.diag(self.root)).sum() + self.stretch.sum(axis=0) @ u + np.log(own.prod(axis=0))
+        log_jacobian = np.log(np.diag(self.root)).sum() + np.log((scale * (1 + lean)).prod(axis=0))
         return self.centre[:, None] + self.root @ y, log_jacobian, pull_back
 
 
@@ -101,7 +104,7 @@ def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp
         warp = Warp(mode, (layer, *warp.layers))
         if efficiency > _CLOSE:
             return warp
-        count = max(count, min(2 * count, 4 * least, _MOST_DRAWS))
+        count = min(2 * count, 4 * least, _MOST_DRAWS)
     return max(seen, key=lambda pair: pair[0])[1]
 
 

@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jointinla.engines.solvers import arrow_kernel, lanes
-from jointinla.engines.solvers.compiled import in_parallel
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
+from jointinla.threads import in_parallel
 
 _SECONDS_PER_STEP = 1e-10
 _WORTH_A_THREAD = 1e-4  # seconds

@@ -24,7 +24,7 @@ class Entries(NamedTuple):
 
     start: Array
     slot: Array  # in the block's front or matrix of moments, row by row
-    index: Array
+    form: Array
     value: Array
 
 
@@ -32,9 +32,9 @@ class Entries(NamedTuple):
 def _assemble(front: Any, cells: int, entries: Entries, block: int, weights: Any) -> None:
     for cell in range(cells):
         front[cell] = spread(0.0)
-    start, slot, index, value = entries
+    start, slot, form, value = entries
     for e in range(start[block], start[block + 1]):
-        front[slot[e]] += spread(value[e]) * weights[index[e]]
+        front[slot[e]] += spread(value[e]) * weights[form[e]]
 
 
 @kernel
@@ -71,9 +71,9 @@ def _invert(factor: Any, rows: int, size: int, first: int, last: int, moments: A
 
 @kernel
 def _collect(moments: Any, probes: Entries, block: int, expectations: Any) -> None:
-    start, slot, index, value = probes
+    start, slot, form, value = probes
     for e in range(start[block], start[block + 1]):
-        expectations[index[e]] += spread(value[e]) * moments[slot[e]]
+        expectations[form[e]] += spread(value[e]) * moments[slot[e]]
 
 
 @kernel

@@ -20,6 +20,19 @@ def quantiles(values: Array, weights: Array, levels: Array) -> Array:
     return found
 
 
+def trimmed(log_weights: Array) -> Array:
+    """Cut the largest hundredth down to the next, so that no single draw decides."""
+    rank = -len(log_weights) // 100 - 1
+    return np.asarray(np.minimum(log_weights, np.partition(log_weights, rank)[rank]))
+
+
+def efficiency(log_weights: Array) -> float:
+    """Effective draws per draw, once the weights are trimmed."""
+    log_weights = trimmed(log_weights)
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / np.mean(weights**2))
+
+
 def pareto_shape(weights: Array) -> float:
     """The shape of a generalised Pareto law fitted to the largest weights, by Zhang and Stephens's (2009) method."""
     count = int(3 * np.sqrt(len(weights)))

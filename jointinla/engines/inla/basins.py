@@ -18,6 +18,7 @@ _DF = 10  # of the Student t laws that divide the posterior: their border is sof
 
 class Evaluation(NamedTuple):
     theta: Array
+    log_jacobian: Array
     log_density: Array  # of z
     coefficients: Moments
 
@@ -30,16 +31,15 @@ class Basin:
         self.warp = fit_warp(self._gradient, modes[own], 64 if laplace.cost > _EXPENSIVE else 256, report)
         self.surrogate: Surrogate | None = None
         if laplace.cost > _EXPENSIVE:
-            self.surrogate = fit_surrogate(lambda z: self.evaluate(z)[1:], len(modes[own].theta), report)
+            self.surrogate = fit_surrogate(lambda z: self.evaluate(z)[2:], len(modes[own].theta), report)
 
     def evaluate(self, z: Array) -> Evaluation:
         theta, log_jacobian, _ = self.warp(z)
         if self.surrogate:
-            return Evaluation(theta, *self.surrogate(z))
+            return Evaluation(theta, log_jacobian, *self.surrogate(z))
         log_density, coefficients = self._laplace.coefficients(theta)
         log_density += log_jacobian + self._share(theta)[0]
-        theta[:, np.isneginf(log_density)] = self.warp.mode.theta[:, None]  # no weight, but values that are finite
-        return Evaluation(theta, log_density, coefficients)
+        return Evaluation(theta, log_jacobian, log_density, coefficients)
 
     def _gradient(self, theta: Array) -> tuple[Array, Array]:
         (log_density, slope), (log_share, of_share) = self._laplace.gradient(theta), self._share(theta)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jointinla.engines import weighted
 from jointinla.engines.inla import sobol
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.posterior import Points, Report
@@ -20,6 +21,7 @@ PullBack = Callable[[Array], Array]
 _REACH = 4.0  # sds, beyond which a layer stops bending
 _MOST_SKEW = 2 / _REACH  # keeps each coordinate's map increasing
 _MEAN_SQUARE = 0.85  # of a standard normal once saturated
+_NEWTON_STEPS = 4
 _MOST_LAYERS = 7
 _MOST_DRAWS = 2048
 _TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
@@ -39,14 +41,12 @@ class Layer:
 
     def __call__(self, z: Array) -> tuple[Array, Array, PullBack]:
         """The image, the log Jacobian, and the map from a log density's gradient there to its gradient here."""
-        damping = 1 / np.sqrt(1 + z * z / _REACH**2)
-        u, rate = z * damping, damping * damping * damping
-        tilt, skew = self.stretch @ u, np.diag(self.stretch)[:, None]
-        cosh = np.sqrt(1 + tilt * tilt)
-        scale, lean = tilt + cosh, skew * z * rate / cosh
-        y = z * scale
+        (u, rate), skew = _saturate(z), np.diag(self.stretch)[:, None]
+        tilt = self.stretch @ u
+        scale, cosh = _scale(tilt)
+        y, lean = z * scale, skew * z * rate / cosh
         for i, bend in enumerate(self.bend):
-            y[i] += np.einsum("jb,jb->b", bend @ u[:i], u[:i])
+            y[i] += _form(bend, u[:i])
 
         def pull_back(slope: Array) -> Array:
             slope = self.root.T @ slope
@@ -58,6 +58,34 @@ class Layer:
 
         log_jacobian = np.log(np.diag(self.root)).sum() + np.log((scale * (1 + lean)).prod(axis=0))
         return self.centre[:, None] + self.root @ y, log_jacobian, pull_back
+
+    def inverse(self, image: Array) -> Array:
+        z, u = np.linalg.inv(self.root) @ (image - self.centre[:, None]), np.empty_like(image)
+        for i, bend in enumerate(self.bend):
+            goal, tilt, skew = z[i] - _form(bend, u[:i]), self.stretch[i, :i] @ u[:i], self.stretch[i, i]
+            z[i] = goal / _scale(tilt)[0]
+            for _ in range(_NEWTON_STEPS):
+                u[i], rate = _saturate(z[i])
+                scale, cosh = _scale(tilt + skew * u[i])
+                z[i] -= (z[i] - goal / scale) / (1 + skew * goal / scale * rate / cosh).clip(min=0.5)
+            u[i] = _saturate(z[i])[0]
+        return np.asarray(z)
+
+
+def _saturate(z: Array) -> tuple[Array, Array]:
+    """A bounded stand-in for `z`, and its derivative."""
+    damping = 1 / np.sqrt(1 + z * z / _REACH**2)
+    return z * damping, damping * damping * damping
+
+
+def _scale(tilt: Array) -> tuple[Array, Array]:
+    """The exponential and the cosh of `asinh(tilt)`."""
+    cosh = np.sqrt(1 + tilt * tilt)
+    return tilt + cosh, cosh
+
+
+def _form(matrix: Array, u: Array) -> Array:
+    return np.asarray(np.einsum("jb,jb->b", matrix @ u, u))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +110,12 @@ class Warp:
 
         return self.mode.theta[:, None] + self.mode.root @ z, log_jacobian, pull_back
 
+    def inverse(self, theta: Array) -> Array:
+        z = np.linalg.inv(self.mode.root) @ (theta - self.mode.theta[:, None])
+        for layer in reversed(self.layers):
+            z = layer.inverse(z)
+        return np.asarray(z)
+
 
 def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp:
     """Add layers until the density is close to normal, or else return the closest that was seen."""
@@ -95,12 +129,11 @@ def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp
         theta, log_jacobian, pull_back = warp(z)
         log_density, slope = gradient(theta)
         log_weights = log_density + log_jacobian + 0.5 * np.einsum("ib,ib->b", z, z)
-        log_weights = np.minimum(log_weights, np.sort(log_weights)[-count // 100 - 1])
-        efficiency = Points.from_logs(z, log_weights).effective_size / count
+        efficiency = weighted.efficiency(log_weights)
         seen.append((efficiency, warp))
         if not np.isfinite(efficiency) or (step > 2 and efficiency < 1.05 * seen[-3][0]):
             break
-        layer = _newton_layer(Points.from_logs(z, _TEMPER * log_weights), pull_back(slope) + z)
+        layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), pull_back(slope) + z)
         warp = Warp(mode, (layer, *warp.layers))
         if efficiency > _CLOSE:
             return warp

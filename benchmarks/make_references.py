@@ -6,10 +6,8 @@
 Nothing here imports jointinla: the likelihood and the priors are written again from docs/priors.md.
 """
 
-import json
 import sys
 from itertools import combinations
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +17,8 @@ import numpyro.distributions as dist
 import pandas as pd
 from cohorts import cohort, joint_formula
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from references import ROOT, STORE, save
 
-ROOT = Path(__file__).resolve().parent.parent
-STORE = ROOT / "tests" / "data"
 MIXED = "c(x, y) ~ t + f(id, ~ 1 + t)"
 SCALED = 'x ~ t + f(id, ~ 1 + t); y ~ t + f(id, ~ 1 + t) + f(copy="x", scaled=True)'
 SIMULATED = {
@@ -124,11 +121,10 @@ def run(name):
                               chain_method="sequential")  # fmt: skip
     mcmc.run(jax.random.key(0), *statistics(data, outcomes), scaled)
     draws = labelled(mcmc.get_samples(group_by_chain=True), outcomes, scaled)
-    case = {"data": source, "formula": formula, "options": {}}
-    case["divergences"] = int(mcmc.get_extra_fields()["diverging"].sum())
-    case["posterior"] = {label: summarise(values) for label, values in draws.items()}
-    (STORE / f"{name}.json").write_text(json.dumps(case, indent=1) + "\n")
-    print(name, "divergences:", case["divergences"], "least ESS:", min(s["ess"] for s in case["posterior"].values()))
+    posterior = {label: summarise(values) for label, values in draws.items()}
+    divergences = int(mcmc.get_extra_fields()["diverging"].sum())
+    save(name, posterior, data=source, formula=formula, options={}, divergences=divergences)
+    print(name, "divergences:", divergences, "least ESS:", min(row["ess"] for row in posterior.values()))
 
 
 if __name__ == "__main__":

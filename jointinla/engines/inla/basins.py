@@ -31,15 +31,15 @@ class Basin:
         self.warp = fit_warp(self._gradient, modes[own], 64 if laplace.cost > _EXPENSIVE else 256, report)
         self.surrogate: Surrogate | None = None
         if laplace.cost > _EXPENSIVE:
-            self.surrogate = fit_surrogate(lambda z: self.evaluate(z)[2:], len(modes[own].theta), report)
+            self.surrogate = fit_surrogate(lambda z: self._exact(z)[2:], len(modes[own].theta), report)
 
     def evaluate(self, z: Array) -> Evaluation:
+        return Evaluation(*self.warp(z)[:2], *self.surrogate(z)) if self.surrogate else self._exact(z)
+
+    def _exact(self, z: Array) -> Evaluation:
         theta, log_jacobian, _ = self.warp(z)
-        if self.surrogate:
-            return Evaluation(theta, log_jacobian, *self.surrogate(z))
         log_density, coefficients = self._laplace.coefficients(theta)
-        log_density += log_jacobian + self._share(theta)[0]
-        return Evaluation(theta, log_jacobian, log_density, coefficients)
+        return Evaluation(theta, log_jacobian, log_density + log_jacobian + self._share(theta)[0], coefficients)
 
     def _gradient(self, theta: Array) -> tuple[Array, Array]:
         (log_density, slope), (log_share, of_share) = self._laplace.gradient(theta), self._share(theta)

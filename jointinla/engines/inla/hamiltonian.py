@@ -67,8 +67,8 @@ class _Chains:
 
 
 def hamiltonian_sample(laplace: Laplace, start: Points, root: Array, report: Report) -> Integration:
-    count = 512 if laplace.cost < 1e-5 else 128
-    chains = _Chains(laplace, start.thinned(count).theta, root)
+    chains = _Chains(laplace, start.thinned(512 if laplace.cost < 1e-5 else 128).theta, root)
+    count = chains.theta.shape[1]
     for window in range(_WINDOWS):
         report(f"Hamiltonian moves: warm-up {window + 1} of {_WINDOWS}")
         visited = chains.advance(_WINDOW, adapt=True)

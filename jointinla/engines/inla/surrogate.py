@@ -15,22 +15,26 @@ Target = Callable[[Array], tuple[Array, Moments]]  # a nearly standard normal lo
 
 _LEAST_POINTS, _MOST_POINTS = 64, 1024
 _POINTS_PER_TERM = 2.5
-_SPREAD = 1.5  # of the design in one dimension, in posterior sds
+_MOST_LEVERAGE = 3.0  # beyond it the polynomial would extrapolate, so the Laplace step is taken
+_SPREAD = 1.7  # of the design in one dimension, in posterior sds
 _MOST_ERROR = 0.03  # a mean moves by at most this many posterior sds
 
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
+    target: Target
     degree: int
-    radius: float  # nothing is extrapolated beyond the design
+    whitener: Array  # of the design's monomials: a point's leverage is the square of its image
     terms: Array  # rows: the log density's departure from the normal, the coefficients' means, their log variances
     check: Check
 
     def __call__(self, z: Array) -> tuple[Array, Moments]:
-        length = np.linalg.norm(z, axis=0)
-        fitted = self.terms @ _monomials(z / np.maximum(1, length / self.radius), self.degree)
+        monomials = self.whitener @ _monomials(z, self.degree)
+        fitted = self.terms @ monomials
+        far = np.einsum("ib,ib->b", monomials, monomials) > _MOST_LEVERAGE
+        fitted[:, far] = _evaluate(self.target, z[:, far])
         mean, log_variance = np.split(fitted[1:], 2)
-        return fitted[0] - length**2 / 2, Moments(mean, np.exp(log_variance))
+        return fitted[0] - np.sum(z * z, axis=0) / 2, Moments(mean, np.exp(log_variance))
 
 
 def fit_surrogate(target: Target, size: int, report: Report) -> Surrogate | None:
@@ -43,20 +47,26 @@ def fit_surrogate(target: Target, size: int, report: Report) -> Surrogate | None
             break
         report(f"fitting a polynomial of degree {degree} to {count} values of the posterior")
         z, square = design[:, :count], np.sum(design[:, :count] ** 2, axis=0)
-        log_density, moments = target(z[:, done:])
-        if not np.isfinite(log_density).all():
-            break
-        batches.append(np.vstack([log_density + square[done:] / 2, moments.mean, np.log(moments.variance)]))
+        batches.append(_evaluate(target, z[:, done:]))
         known, done = np.hstack(batches), count
-        weights = Points.from_logs(z, known[0] - square / 2 * (1 - spread**-2)).weights
+        if not np.isfinite(known).all():
+            break
+        # The square root of the importance weights, so that the tails count.
+        weights = Points.from_logs(z, (known[0] - square / 2 * (1 - spread**-2)) / 2).weights
         basis, triangle = np.linalg.qr(_monomials(z, degree).T)
         left_out = (known - known @ basis @ basis.T) / (1 - np.sum(basis**2, axis=1))
         of_means, of_variances = np.split(left_out[1:], 2)
         in_sds = np.vstack([left_out[0], of_means / np.exp(np.split(known[1:], 2)[1] / 2), of_variances / 2])
         check = Check("error of the polynomial in left-out values", np.sqrt(in_sds**2 @ weights).max(), _MOST_ERROR)
         if check.ok:
-            return Surrogate(degree, math.sqrt(square.max()), np.linalg.solve(triangle, basis.T @ known.T).T, check)
+            return Surrogate(target, degree, np.linalg.inv(triangle).T, known @ basis, check)
     return None
+
+
+def _evaluate(target: Target, z: Array) -> Array:
+    log_density, moments = target(z)
+    variance = np.maximum(moments.variance, np.finfo(float).tiny)
+    return np.vstack([log_density + np.sum(z * z, axis=0) / 2, moments.mean, np.log(variance)])
 
 
 def _monomials(z: Array, degree: int) -> Array:

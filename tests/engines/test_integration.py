@@ -15,7 +15,7 @@ from scipy import stats
 
 import jointinla as ji
 from jointinla.engines import weighted
-from jointinla.engines.inla import hamiltonian, importance, sobol
+from jointinla.engines.inla import hamiltonian, importance, lattice
 from jointinla.engines.inla.accuracy import Assessment
 from jointinla.engines.inla.mode import find_modes
 from jointinla.engines.inla.warp import fit_warp
@@ -63,15 +63,15 @@ def test_a_variance_at_or_near_zero(sd, solver):
 def test_a_second_mode_at_a_tiny_variance():
     fit = ji.fit("y1 ~ t + f(id)", cohort(30, 3, [0.4, 0], seed=1), default_priors="rinla")
     assert "2 modes" in fit.diagnostics.method
-    assert_close(fit, quadrature(fit, (-1.2, 0.8), (-7, 1.5)), share=0.6)
+    assert_close(fit, quadrature(fit, (-0.5, 1.6), (-7, 1.5)), share=0.6)
 
 
 def test_a_second_mode_where_the_effects_fit_the_outcome_exactly():
     data = {"id": [1, 1, 2, 2, 3, 3], "t": [1, 2, 1, 3, 2, 2.2], "y": [1.0, 1.3, 0.2, 1.1, 2.0, 1.5]}
-    formula = "y ~ f(id, fixed=TRUE, initial=0) + f(id, t, prior='normal', param=c(2, 2))"
+    formula = "y ~ f(id, fixed=TRUE, initial=-1) + f(id, t, prior='normal', param=c(4, 1))"
     fit = ji.fit(formula, data, default_priors="rinla")
     assert "2 modes" in fit.diagnostics.method
-    assert_close(fit, quadrature(fit, (-7, 2.5), (-3, 3.5)), share=0.6)
+    assert_close(fit, quadrature(fit, (-7, 2.5), (-5, 3.5)), share=0.6)
 
 
 def test_an_expensive_model_runs_on_a_polynomial_with_the_same_answer():
@@ -107,9 +107,9 @@ def test_hamiltonian_moves_take_over_when_importance_sampling_fails(monkeypatch)
         assert not ji.fit(formula, data, **options).diagnostics.ok
 
 
-def test_a_posterior_that_runs_away_is_an_error():
+def test_an_improper_posterior_is_an_error():
     with pytest.raises(ji.ConvergenceError, match=r"sd\(y1~Intercept\|id\)"):
-        ji.fit("y1 ~ t + f(id)", cohort(1, 9, [1, 0]), priors={"y1~*": "flat", "sd(*": "flat"})
+        ji.fit("y1 ~ t + f(id)", cohort(2, 9, [1, 0]), priors={"y1~*": "flat", "sd(*": "flat"})
 
 
 def test_results_repeat_across_runs_threads_and_pickling(monkeypatch):
@@ -161,5 +161,5 @@ def test_standard_errors_of_independent_normal_draws_have_their_closed_forms():
 
 @pytest.mark.parametrize("shape", [0.2, 0.9])
 def test_pareto_shape_is_recovered(shape):
-    weights = stats.genpareto(shape).ppf(sobol.uniforms(1, 2**15)[0])
+    weights = stats.genpareto(shape).ppf(lattice.uniforms(1, 2**15)[0])
     assert weighted.pareto_shape(weights) == pytest.approx(shape, abs=0.05)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtri
 
-from jointinla.engines.inla import sobol
+from jointinla.engines.inla import lattice
 from jointinla.engines.inla.accuracy import Integration
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.laplace import Laplace
@@ -20,7 +20,7 @@ _MOST_GRID_POINTS = 2_000_000
 
 def empirical_bayes(laplace: Laplace, mode: Mode) -> Integration:
     points = Points(mode.theta[:, None], np.ones(1))
-    draws = _equal(mode, mode.root @ sobol.normals(len(mode.theta), _DRAWS))
+    draws = _equal(mode, mode.root @ lattice.normals(len(mode.theta), _DRAWS))
     return Integration("empirical Bayes: the mode alone", points, laplace.coefficients(points.theta)[1], [], draws)
 
 
@@ -41,7 +41,7 @@ def central_composite(laplace: Laplace, mode: Mode) -> Integration:
     log_volume = size * _CCD_RADIUS**2 / 2 - np.log(shell.shape[1] * (_CCD_RADIUS**2 - 1))
     log_volumes = np.append(0, log_volume + np.log(stretch / ((up + down) / 2)).sum(axis=0))
 
-    z = sobol.normals(size, _DRAWS)
+    z = lattice.normals(size, _DRAWS)
     stretch = np.where(z > 0, up, down)
     draws = Points.from_logs(mode.theta[:, None] + axes @ (z * stretch), np.log(stretch).sum(axis=0))
     method = f"central composite design, {len(log_density):,} points"
@@ -71,17 +71,17 @@ def grid(laplace: Laplace, mode: Mode) -> Integration:
         front = around[~np.isin(around, behind)]
     z = np.hstack(found)
     log_density, moments = laplace.coefficients(mode.theta[:, None] + cell @ z)
-    lattice = Points.from_logs(z, log_density)
+    nodes = Points.from_logs(z, log_density)
 
     # Draws are spread over the cells, then shrunk by the variance that this adds.
-    (mean, covariance), chosen = lattice.moments(), lattice.thinned(_DRAWS)
+    (mean, covariance), chosen = nodes.moments(), nodes.thinned(_DRAWS)
     repeats = -(-_DRAWS // len(chosen.weights))
     spread = np.repeat(chosen.theta, repeats, axis=1)
-    spread = spread + sobol.uniforms(size, 2 * _DRAWS)[:, : spread.shape[1]] - 0.5
+    spread = spread + lattice.uniforms(size, 2 * _DRAWS)[:, : spread.shape[1]] - 0.5
     shrink = np.sqrt(np.diag(covariance) / (np.diag(covariance) + 1 / 12))[:, None]
     theta = mode.theta[:, None] + cell @ (mean[:, None] + shrink * (spread - mean[:, None]))
     draws = Points(theta, np.repeat(chosen.weights, repeats) / repeats)
-    points = Points(mode.theta[:, None] + cell @ z, lattice.weights)
+    points = Points(mode.theta[:, None] + cell @ z, nodes.weights)
     return Integration(f"grid, {len(log_density):,} points", points, moments, [], draws)
 
 

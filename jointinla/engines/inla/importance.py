@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jointinla.engines.inla import sobol
+from jointinla.engines.inla import lattice
 from jointinla.engines.inla.accuracy import Assessment, Integration, weight_check
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.strata import RUNS, Strata
@@ -37,7 +37,7 @@ def importance_sample(model: Model, basins: Sequence[Basin], report: Report) -> 
         if (tail.ok and assessment.shortfall <= 1) or count >= _MOST_DRAWS or efficiency(log_weights) < _HOPELESS:
             break
         report(f"importance sampling: adding to {count:,} draws")
-        each = sobol.power_of_two(count / 6)
+        each = lattice.power_of_two(count / 6)
         culprits = [_source(samples, blame) for blame in assessment.culprits(_TARGETED) or [points.weights**4]]
         widest, _ = _source(samples, points.weights**2)
         for sample, centre in [(sample, sample.centre_of(blame)) for sample, blame in culprits]:

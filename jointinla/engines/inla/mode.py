@@ -18,6 +18,7 @@ _LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
 _DAMPINGS = np.array([0, 1, 30, 1000])
 _WALK = np.array([1, 2, 3, 4.5, 6, 8, 11, 15])
 _MOST_MODES = 8
+_LEVEL = 0.01  # a slope of the log density at the end of a walk
 _TOO_LOW = 40.0  # log density below the mode, before the other coordinates have adjusted
 _NEGLIGIBLE = 12.0  # log mass below the largest
 
@@ -67,6 +68,11 @@ def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
         descent = np.diff(drops, prepend=0) / np.diff(_WALK, prepend=0)
         # A sigma's walk toward zero only grows steeper, unless the other terms can fit the outcome exactly.
         eased = (np.diff(descent, prepend=0) < -1) & ((kinds[walked] == "family") & (signs < 0))[:, None]
+    if len(level := walked[(np.abs(descent[:, -2:]).max(axis=1) < _LEVEL) & (drops[:, -1] < _NEGLIGIBLE)]):
+        raise ConvergenceError(
+            f"The posterior is improper, or nearly: it does not fall off in {_labels(laplace, level)}. The data say "
+            "too little about it for a flat prior. Give it an informative one."
+        )
     # The other coordinates win back part of a drop, the more so as they are confounded with this one.
     inflation = np.sum(mode.root**2, axis=1) * np.sum(np.linalg.inv(mode.root) ** 2, axis=0)
     hints = eased | ((descent < -0.01) & (drops < _TOO_LOW * inflation[walked, None]))
@@ -98,12 +104,16 @@ def _climb(laplace: Laplace, theta: Array) -> Mode:
             break
         theta = trials[:, heights.argmax()]
     moved = np.abs(theta - start)
-    labels = [laplace.model.hyperparameters[j].label for j in np.argsort(-moved)[:3] if moved[j] >= moved.max() / 2]
+    labels = _labels(laplace, np.flatnonzero(moved >= moved.max() / 2))
     raise ConvergenceError(
-        f"The search for the posterior's mode did not converge; it ran away in {some(labels)}. This happens when the "
+        f"The search for the posterior's mode did not converge; it ran away in {labels}. This happens when the "
         "terms fit an outcome exactly, or when flat priors leave a parameter undetermined. Simplify the model, or "
         "give these parameters informative priors."
     )
+
+
+def _labels(laplace: Laplace, coordinates: Array) -> str:
+    return some(laplace.model.hyperparameters[j].label for j in np.unique(coordinates))
 
 
 def _trial_steps(root: Array, slope: Array, curvature: Array) -> Array:

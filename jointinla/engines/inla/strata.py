@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointinla.engines.inla import sobol
+from jointinla.engines.inla import lattice
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.posterior import Moments, Points
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 from jointinla.model.priors import LOG_2PI
 
-RUNS = 16  # each stratum is cut into this many Sobol nets, whose spread measures the error
+RUNS = 16  # each stratum is cut into this many shifted lattices, whose spread measures the error
 _WIDENING = 0.4  # of the normal laws' sd, in one dimension
 _GUARD_DF = 6
 _GUARDED_FROM = 2  # layers
@@ -91,8 +91,8 @@ class Strata:
         return np.concatenate(found)
 
     def _normals(self, dimensions: int, count: int) -> Array:
-        """Ordered so that draw `i` belongs to net `i % RUNS`."""
-        normals = sobol.normals(dimensions, count, seed=100 + len(self.strata))
+        """Ordered so that draw `i` belongs to lattice `i % RUNS`."""
+        normals = lattice.normals(dimensions, count, seed=100 + len(self.strata))
         return normals.reshape(dimensions, RUNS, -1).mT.reshape(dimensions, count)
 
     def _add(self, x: Array) -> None:

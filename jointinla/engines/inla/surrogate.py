@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from jointinla.engines.inla import sobol
+from jointinla.engines.inla import lattice
 from jointinla.engines.posterior import Check, Moments, Points, Report
 from jointinla.model.arrays import Array
 
@@ -40,7 +40,7 @@ class Surrogate:
 def fit_surrogate(target: Target, size: int, report: Report) -> Surrogate | None:
     """The lowest degree that is accurate enough, or None."""
     spread = 1 + (_SPREAD - 1) / math.sqrt(size)
-    design, batches, done = spread * sobol.normals(size, _MOST_POINTS), [], 0
+    design, batches, done = spread * lattice.normals(size, _MOST_POINTS), [], 0
     for degree in range(2, 8):
         count = max(_LEAST_POINTS, 32 * math.ceil(_POINTS_PER_TERM * math.comb(size + degree, degree) / 32))
         if count > _MOST_POINTS:

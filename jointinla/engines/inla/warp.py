@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jointinla.engines import weighted
-from jointinla.engines.inla import sobol
+from jointinla.engines.inla import lattice
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.posterior import Points, Report
 from jointinla.model.arrays import Array
@@ -120,11 +120,11 @@ class Warp:
 def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp:
     """Add layers until the density is close to normal, or else return the closest that was seen."""
     size, warp = len(mode.theta), Warp(mode)
-    count = least = min(sobol.power_of_two(max(least, 1.5 * size**2)), _MOST_DRAWS)
+    count = least = min(lattice.power_of_two(max(least, 1.5 * size**2)), _MOST_DRAWS)
     seen: list[tuple[float, Warp]] = []
     for step in range(_MOST_LAYERS):
         report(f"straightening the posterior, step {step + 1}: {count} gradients")
-        half = sobol.normals(size, count // 2, seed=step)
+        half = lattice.normals(size, count // 2, seed=step)
         z = np.hstack([half, -half])
         theta, log_jacobian, pull_back = warp(z)
         log_density, slope = gradient(theta)

@@ -18,7 +18,7 @@ _LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
 _DAMPINGS = np.array([0, 1, 30, 1000])
 _WALK = np.array([1, 2, 3, 4.5, 6, 8, 11, 15])
 _MOST_MODES = 8
-_LEVEL = 0.01  # a slope of the log density at the end of a walk
+_LEVEL = 0.01  # a slope of the log density, kept up for two steps of a walk
 _TOO_LOW = 40.0  # log density below the mode, before the other coordinates have adjusted
 _NEGLIGIBLE = 12.0  # log mass below the largest
 
@@ -68,7 +68,8 @@ def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
         descent = np.diff(drops, prepend=0) / np.diff(_WALK, prepend=0)
         # A sigma's walk toward zero only grows steeper, unless the other terms can fit the outcome exactly.
         eased = (np.diff(descent, prepend=0) < -1) & ((kinds[walked] == "family") & (signs < 0))[:, None]
-    if len(level := walked[(np.abs(descent[:, -2:]).max(axis=1) < _LEVEL) & (drops[:, -1] < _NEGLIGIBLE)]):
+    flat = (np.abs(descent) < _LEVEL) & (drops < _NEGLIGIBLE)
+    if len(level := walked[(flat[:, 1:] & flat[:, :-1]).any(axis=1) & (kinds[walked] != "scale")]):
         raise ConvergenceError(
             f"The posterior is improper, or nearly: it does not fall off in {_labels(laplace, level)}. The data say "
             "too little about it for a flat prior. Give it an informative one."

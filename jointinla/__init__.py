@@ -7,22 +7,40 @@ from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Engine, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
 from jointinla.fitting import fit
-from jointinla.model.families import Gaussian
+from jointinla.model.families import (
+    Beta,
+    Binomial,
+    Family,
+    Gamma,
+    Gaussian,
+    Lognormal,
+    NegativeBinomial,
+    Poisson,
+    StudentT,
+)
 from jointinla.results.fit import Fit
 
 __all__ = [
     "INLA",
     "AccuracyWarning",
     "ArgumentError",
+    "Beta",
+    "Binomial",
     "CompiledModel",
     "ConvergenceError",
     "DataError",
     "Engine",
     "Error",
+    "Family",
     "Fit",
     "FormulaError",
+    "Gamma",
     "Gaussian",
+    "Lognormal",
+    "NegativeBinomial",
+    "Poisson",
     "Posterior",
+    "StudentT",
     "build",
     "datasets",
     "fit",

@@ -10,7 +10,7 @@ from typing import Any
 from jointinla.compiler.compile import build
 from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Engine, Posterior, Report
-from jointinla.engines.solvers.compiled import on_first_compile
+from jointinla.engines.simd.compiled import on_first_compile
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.results.fit import Fit
 

@@ -34,7 +34,7 @@ def build_coefficients(
         width = COEFFICIENT_WIDTH * (outcome.sd if has_intercept else math.sqrt(np.mean(outcome.net_response**2)))
         for j, spread in enumerate(outcome.conditioning.spread, own.start):
             parameter, is_intercept = layout.coefficients[j], has_intercept and j == own.start
-            auto = Normal(outcome.response.mean(), width) if is_intercept else Normal(0, width / spread)
+            auto = Normal(outcome.working.mean(), width) if is_intercept else Normal(0, width / spread)
             prior = priors.choose(parameter, auto, Flat() if is_intercept else Normal(0, _RINLA_SD))
             if isinstance(prior, Normal):
                 rows[()][j, [j, size]], sds[j] = (1, -prior.mean), prior.sd

@@ -9,7 +9,7 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.copies import Links
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Design
-from jointinla.compiler.hyperparameters import build_effects, build_factor, build_sigma
+from jointinla.compiler.hyperparameters import build_effects, build_factor, build_family_scalars
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations, observe
 from jointinla.compiler.priors import Priors
@@ -60,22 +60,26 @@ def build(
     observed: dict[str, Observations] = {}
     for name in order:
         new_design = partial(Design, submodels[name], tables[name], links.of[name], designs, env)
-        observed[name] = observe(submodels[name], Rows.of(dataset, tables[name]), new_design, env, missing == "drop")
+        observed[name] = observe(
+            submodels[name], families[name], Rows.of(dataset, tables[name]), new_design, env, missing == "drop"
+        )
         designs[name] = observed[name].design
     observed = {name: observed[name] for name in submodels}
 
-    sigmas = [Parameter(f"sigma({name})", "family", name, "sigma") for name in submodels]
-    layout = Layout(observed, dataset, first_scale=len(sigmas))
+    own = {name: [Parameter(f"{p}({name})", "family", name, p) for p in families[name].parameters] for name in observed}
+    of_families = [parameter for name in observed for parameter in own[name]]
+    layout = Layout(observed, dataset, first_scale=len(of_families))
     parts = {name: layout.stack(outcome.pieces) for name, outcome in observed.items()}
     scales = [uses[0][0].parameter for uses in layout.scales.values()]
     covariances = [parameter for block in layout.blocks for parameter in block.parameters()]
-    chooser = Priors(priors, default_priors, [*layout.coefficients, *sigmas, *scales, *covariances])
+    chooser = Priors(priors, default_priors, [*layout.coefficients, *of_families, *scales, *covariances])
     coefficients = build_coefficients(observed, order, parts, layout, chooser)
-    scalars = [build_sigma(sigma, observed[sigma.outcome], chooser) for sigma in sigmas]
+    scalars = [scalar for name in observed for scalar in build_family_scalars(own[name], observed[name], chooser)]
     scalars += [build_factor(label, observed, layout, chooser) for label in layout.scales]
     effects = tuple(build_effects(block, observed, chooser) for block in layout.blocks)
     outcomes = tuple(
-        Outcome(name, families[name], observed[name].response, parts[name], (j,)) for j, name in enumerate(submodels)
+        Outcome(name, families[name], observed[name].response, parts[name], tuple(map(of_families.index, own[name])))
+        for name in observed
     )
     model = Model(outcomes, coefficients, effects, tuple(scalars))
     return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)

@@ -11,20 +11,24 @@ from jointinla.compiler.copies import Target
 from jointinla.compiler.hyper import Setting, read_block_settings
 from jointinla.compiler.layout import Block, Layout
 from jointinla.compiler.observations import Observations
-from jointinla.compiler.priors import CORRELATION_ETA, FACTOR_WIDTH, SD_DF, SD_WIDTH, Priors
+from jointinla.compiler.priors import CORRELATION_ETA, FACTOR_WIDTH, Priors
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import CovariancePrior, Separation
 from jointinla.model.effects import Effects
+from jointinla.model.families.base import Spread
 from jointinla.model.parameters import Parameter, Scalar
-from jointinla.model.priors import LKJ, Flat, HalfT, Normal, PrecisionGamma, Prior
+from jointinla.model.priors import LKJ, SD_DF, SD_WIDTH, Flat, HalfT, Normal, Prior
 
 _RINLA_INITIAL = 4.0
 
 
-def build_sigma(parameter: Parameter, outcome: Observations, priors: Priors) -> Scalar:
-    prior = priors.choose(parameter, HalfT(SD_DF, SD_WIDTH * outcome.sd), PrecisionGamma(1, 5e-5))
-    return Scalar(parameter, prior, positive=True, unit=outcome.residual_sd / 2)
+def build_family_scalars(parameters: Sequence[Parameter], outcome: Observations, priors: Priors) -> list[Scalar]:
+    defaults = outcome.family.defaults(outcome.response, Spread(outcome.sd, outcome.residual_sd))
+    return [
+        Scalar(parameter, priors.choose(parameter, auto, rinla), positive=True, unit=start)
+        for parameter, (start, auto, rinla) in zip(parameters, defaults, strict=True)
+    ]
 
 
 def build_factor(label: str, observed: Mapping[str, Observations], layout: Layout, priors: Priors) -> Scalar:

@@ -17,6 +17,7 @@ from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import text
 from jointinla.model.arrays import Array
+from jointinla.model.families import Binomial, Family
 
 _ROUNDING = 1e-13  # variation below this share of a response's size is rounding error
 
@@ -24,6 +25,7 @@ _ROUNDING = 1e-13  # variation below this share of a response's size is rounding
 @dataclass(frozen=True, eq=False)
 class Observations:
     design: Design
+    family: Family
     rows: Rows
     response: Array
     pieces: list[Piece]  # the fixed terms first
@@ -34,28 +36,38 @@ class Observations:
         return Conditioning(self.pieces[0].values)
 
     @cached_property
+    def working(self) -> Array:
+        """The response on the scale of the predictor."""
+        return self.family.working(self.response)
+
+    @cached_property
     def net_response(self) -> Array:
-        """The response less the sub-model's own offsets."""
+        """The working response less the sub-model's own offsets."""
         offsets = (piece.values[:, 0] for piece in self.pieces if piece.target is None and not piece.copied)
-        return self.response - sum(offsets)
+        return self.working - sum(offsets)
 
     @cached_property
     def sd(self) -> float:
-        return float(self.net_response.std())
+        return max(float(self.net_response.std()), self._least_sd)
 
     @cached_property
     def residual_sd(self) -> float:
         """What the fixed terms leave: the scale that the search for variances starts from."""
         fixed = self.pieces[0].values
         sd = float(np.std(self.net_response - fixed @ self.conditioning.regress(self.net_response)))
-        return max(sd, 1e-6 * self.sd) if len(fixed) > fixed.shape[1] else self.sd
+        return max(sd, 1e-6 * self.sd, self._least_sd) if len(fixed) > fixed.shape[1] else self.sd
+
+    @property
+    def _least_sd(self) -> float:
+        """Small counts and binary responses show little of their predictor's spread."""
+        return float(self.family.discrete)
 
 
 def observe(
-    submodel: SubModel, rows: Rows, new_design: Callable[[], Design], env: Mapping[str, Any], drop: bool
+    submodel: SubModel, family: Family, rows: Rows, new_design: Callable[[], Design], env: Mapping[str, Any], drop: bool
 ) -> Observations:
     try:
-        observations = _observe(submodel, rows, new_design, env, drop)
+        observations = _observe(submodel, family, rows, new_design, env, drop)
         if observations.sd <= _ROUNDING * np.abs(observations.response).max():
             raise DataError(
                 f"{text(submodel.response)} is constant in its {len(observations.rows)} row(s), so there is nothing "
@@ -68,7 +80,7 @@ def observe(
 
 
 def _observe(
-    submodel: SubModel, rows: Rows, new_design: Callable[[], Design], env: Mapping[str, Any], drop: bool
+    submodel: SubModel, family: Family, rows: Rows, new_design: Callable[[], Design], env: Mapping[str, Any], drop: bool
 ) -> Observations:
     """Bases are learnt from the rows that are kept, so each missing column means starting again without its rows."""
     dropped: dict[str, int] = {}
@@ -76,12 +88,14 @@ def _observe(
         response = None
         try:
             response = one_number_per_row(Evaluator(env), submodel.response, rows)
+            if isinstance(family, Binomial):
+                response = np.column_stack([response, 1 - response])
             design = new_design()
             pieces = list(design.pieces(rows))
             for piece in pieces:
                 if piece.index is not None:
                     require_ids(piece.index, piece.rows)
-            return Observations(design, rows, response, pieces, dropped)
+            return Observations(design, family, rows, response, pieces, dropped)
         except MissingValues as missing:
             if response is not None:
                 if not drop:

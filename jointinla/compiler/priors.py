@@ -14,7 +14,7 @@ from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LKJ, PRIORS, Flat, Normal, Prior
 
 # The "auto" priors, in units of the response's spread. See docs/priors.md.
-COEFFICIENT_WIDTH, FACTOR_WIDTH, SD_WIDTH, SD_DF, CORRELATION_ETA = 10.0, 5.0, 2.5, 3.0, 1.0
+COEFFICIENT_WIDTH, FACTOR_WIDTH, CORRELATION_ETA = 10.0, 5.0, 1.0
 _LARGEST = 1e100
 
 

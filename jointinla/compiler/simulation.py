@@ -21,7 +21,9 @@ def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random
     responses = []
     for outcome in model.outcomes:
         parts = [multiplier(part.factors, scalars) * (part.design @ field + part.offset) for part in outcome.parts]
-        responses.append(outcome.family.sample(np.sum(parts, axis=0), scalars[list(outcome.scalars)].tolist(), rng))
+        responses.append(
+            outcome.family.sample(outcome.response, np.sum(parts, axis=0), scalars[list(outcome.scalars)].tolist(), rng)
+        )
     return responses
 
 

@@ -33,7 +33,7 @@ def working_basis(model: Model) -> sparse.csr_array:
 
 
 def reduce_rows(model: Model, basis: sparse.csr_array) -> Gram:
-    groups = [(outcome.parts, outcome.response, outcome.scalars) for outcome in model.outcomes]
+    groups = [(outcome.parts, outcome.family.working(outcome.response), outcome.scalars) for outcome in model.outcomes]
     prior = model.coefficients.prior
     groups.append((prior, np.zeros(len(prior[0].offset)), ()))
     forms, powers = [], []

@@ -23,6 +23,8 @@ class Laplace:
 
     def __init__(self, model: Model, solver: str = "auto") -> None:
         self.model = model
+        if any(outcome.family.name != "gaussian" for outcome in model.outcomes):
+            raise NotImplementedError("The INLA engine fits Gaussian outcomes only.")
         self._basis = working_basis(model)
         gram = reduce_rows(model, self._basis)
         terms = [block.forms() for block in model.effects]

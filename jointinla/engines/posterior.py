@@ -13,14 +13,18 @@ Report = Callable[[str], None]
 
 
 class Moments(NamedTuple):
-    """Means and variances of some latent quantities, with a column for each theta."""
+    """Means, variances and third central moments of some latent quantities, with a column for each theta."""
 
     mean: Array
     variance: Array
+    third: Array | None = None  # None if they are normal
 
 
 class Points(NamedTuple):
-    """Values of theta, one in each column, with weights that sum to 1."""
+    """Values of theta, one in each column, with weights that sum to 1.
+
+    An engine may put rows of its own below theta's, for its `Conditional` to read. The model's methods ignore them.
+    """
 
     theta: Array
     weights: Array
@@ -79,6 +83,8 @@ class Diagnostics:
     method: str
     checks: tuple[Check, ...] = ()
     advice: str = ""  # what to do if a check fails
+    laplace_error: float | None = None  # of classical INLA, in posterior sds; None if it was not measured
+    notes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -86,7 +92,7 @@ class Diagnostics:
 
     def __repr__(self) -> str:
         verdict = "All checks passed." if self.ok else f"Some checks FAILED. {self.advice}"
-        lines = [self.method, *(f"  {check}" for check in self.checks), verdict if self.checks else ""]
+        lines = [self.method, *self.notes, *(f"  {check}" for check in self.checks), verdict if self.checks else ""]
         return "\n".join(lines).rstrip()
 
 
@@ -95,6 +101,7 @@ class Posterior:
     """The latent field is a mixture over `points` of its conditional distribution.
 
     `draws` describe theta itself. They are the same as `points`, unless those are a design too coarse for quantiles.
+    If the engine drew the coefficients together with theta, their variance at each point is zero.
     """
 
     points: Points

@@ -30,7 +30,7 @@ class Part:
 class Outcome:
     name: str
     family: Family
-    response: Array
+    response: Array  # a row for each observation; for the binomial, its successes and failures
     parts: tuple[Part, ...]
     scalars: tuple[int, ...]  # the positions of the family's parameters in `Model.scalars`
 

@@ -6,11 +6,12 @@ from dataclasses import astuple, dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import digamma, polygamma, stdtr
 
 from jointinla.model.arrays import Array
 
 LOG_2PI = math.log(2 * math.pi)
+SD_WIDTH, SD_DF = 2.5, 3.0  # of the "auto" prior on a standard deviation, in units of the response's spread
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,21 @@ class PrecisionGamma(Prior):
 
 
 @dataclass(frozen=True)
+class PCSize(Prior):
+    """For a negative binomial's size n: its distance from the Poisson, sqrt(2 (log n - digamma n)), is exponential."""
+
+    name = "pc_size"
+    positive = True
+    rate: float
+
+    def log_density(self, value: Array) -> tuple[Array, Array]:
+        distance = np.sqrt(2 * (np.log(value) - digamma(value)))
+        fall, bend = polygamma(1, value) - 1 / value, polygamma(2, value) + 1 / value**2
+        density = math.log(self.rate) - self.rate * distance + np.log(fall / distance)
+        return density, (self.rate + 1 / distance) * fall / distance + bend / fall
+
+
+@dataclass(frozen=True)
 class LKJ(Prior):
     """Proportional to det(C)^(eta - 1), on all the correlations C of one block together."""
 
@@ -165,7 +181,7 @@ class LKJ(Prior):
         return total
 
 
-_CLASSES = Flat, Normal, StudentT, HalfNormal, HalfT, LogNormal, Gamma, Exponential, PrecisionGamma, LKJ
+_CLASSES = Flat, Normal, StudentT, HalfNormal, HalfT, LogNormal, Gamma, Exponential, PrecisionGamma, PCSize, LKJ
 PRIORS: dict[str, Callable[..., Prior]] = {
     **{prior.name: prior for prior in _CLASSES},
     "cauchy": lambda centre, scale: StudentT(1, centre, scale),

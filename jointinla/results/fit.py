@@ -142,7 +142,7 @@ class Fit:
         require_choice("label", label, self._labels)
         row, posterior = self._labels.index(label), self.posterior
         if row < len(self._coefficients):
-            means, variances = posterior.coefficients
+            means, variances, _ = posterior.coefficients
             x, density = marginals.mixture_density(means[row], variances[row], posterior.points.weights)
         else:
             row -= len(self._coefficients)

@@ -46,7 +46,8 @@ def importance_sample(model: Model, basins: Sequence[Basin], report: Report) -> 
     surrogates = [basin.surrogate.check for basin in basins if basin.surrogate]
     method = "importance sampling" + " on a polynomial" * bool(surrogates)
     method += f", {count:,} draws ({points.effective_size:,.0f} effective)"
-    coefficients = Moments(*np.concatenate([stratum.coefficients for stratum in strata], axis=-1))
+    by_moment = zip(*(stratum.coefficients for stratum in strata), strict=True)
+    coefficients = Moments(*(np.hstack(parts) for parts in by_moment if parts[0] is not None))
     return Integration(method, points, coefficients, [*surrogates, tail, *assessment.checks()])
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jointinla.engines.solvers import arrow_kernel, lanes
+from jointinla.engines.simd import lanes
+from jointinla.engines.solvers import arrow_kernel
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
 from jointinla.threads import in_parallel

@@ -6,8 +6,8 @@ head node that it touches (its border). The last head node is the constant 1.
 
 from typing import Any, NamedTuple
 
-from jointinla.engines.solvers.compiled import kernel
-from jointinla.engines.solvers.lanes import above, exponent, mantissa, pointer, spread, sqrt
+from jointinla.engines.simd.compiled import kernel
+from jointinla.engines.simd.lanes import above, exponent, mantissa, pointer, spread, sqrt
 from jointinla.engines.solvers.protocol import LEAST_PIVOT
 from jointinla.model.arrays import Array
 

@@ -25,7 +25,7 @@ def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
 
     class Listener(event.Listener):
         def on_start(self, started: Any) -> None:
-            if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            if started.data["dispatcher"].py_func.__module__.startswith("jointinla."):
                 once()
 
         def on_end(self, ended: Any) -> None:

@@ -1,0 +1,1 @@
+"""Integrate each subject's effects by adaptive quadrature, given theta and the coefficients."""

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on many values of theta at once."""

@@ -1,0 +1,78 @@
+"""What a family is: the distribution of a response given its linear predictor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jointinla.errors import require_choice
+from jointinla.model.arrays import Array
+from jointinla.model.links import LINKS, ProbabilityLink
+from jointinla.model.priors import LogNormal, Prior
+
+LogDensity = Callable[..., Any]
+
+
+class Spread(NamedTuple):
+    """Of the working response, less offsets: in all, and around the fixed terms."""
+
+    sd: float
+    residual_sd: float
+
+
+class Defaults(NamedTuple):
+    """For a family's parameter: where its search starts, and its "auto" and "rinla" priors."""
+
+    start: float
+    auto: Prior
+    rinla: Prior
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """A subclass gives `name` and `log_density`, and overrides whatever else differs. See docs/families.md."""
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]] = ()  # all are positive
+    links: ClassVar[tuple[str, ...]] = tuple(LINKS)
+    support: ClassVar[str] = "a finite number"
+    remedy: ClassVar[str] = "Correct those values, or choose another family."
+    discrete: ClassVar[bool] = False
+
+    link: str = "identity"
+
+    def __post_init__(self) -> None:
+        require_choice(f"link for the {self.name} family:", self.link, self.links)
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        """With every constant. It is run on symbols too, from which its derivatives and compiled code follow."""
+        raise NotImplementedError(f"The family {self.name!r} defines no log_density.")
+
+    def cases(self, y: Array) -> list[tuple[Array, LogDensity]]:
+        """The rows of each kind, such as censored ones, with their own log density."""
+        return [(np.ones(len(y), bool), self.log_density)]
+
+    def inside(self, y: Array) -> Array:
+        """Which responses are in the support."""
+        return np.ones(len(y), bool)
+
+    def working(self, y: Array) -> Array:
+        """A finite guess at each row's predictor, from which priors take their scale and the search its start."""
+        return LINKS[self.link].link(y + 0.5 * self.discrete)
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        return [Defaults(1, LogNormal(0, 3), LogNormal(0, 3))] * len(self.parameters)
+
+    def mean(self, eta: Any, *parameters: Any) -> Any:
+        """In the response's units; for counts out of trials, of one trial."""
+        return LINKS[self.link].inverse(eta)
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        """New responses in the form of `y`."""
+        raise NotImplementedError(f"The family {self.name!r} defines no sample.")
+
+    def _log_probabilities(self, eta: Any) -> tuple[Any, Any]:
+        link = LINKS[self.link]
+        assert isinstance(link, ProbabilityLink)
+        return link.logs(eta)

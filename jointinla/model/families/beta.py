@@ -1,0 +1,115 @@
+"""The Beta family, for a score between two bounds."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from jointinla.errors import ArgumentError
+from jointinla.model import priors
+from jointinla.model.arrays import Array
+from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
+from jointinla.model.links import LINKS, PROBABILITY_LINKS
+
+_FRACTION_STEPS = 14
+_ROUNDING = 1e-9  # of `censor`: 42 - 41.99 is not quite 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beta(Family):
+    """On the scale from 0 to 1, the variance is `mean (1 - mean) / (1 + phi)`.
+
+    bounds: the range of the response.
+    censor: a response within this distance of a bound, in its own units, counts as somewhere in that interval.
+    """
+
+    name = "beta"
+    parameters = ("phi",)
+    links = PROBABILITY_LINKS
+    support = "between its bounds, and at a bound only with censor="
+    remedy = (
+        "Give the range as ji.Beta(bounds=(low, high)), and add censor= for values at its ends, such as half a "
+        "point of a score. For a count out of a total, use 'binomial'."
+    )
+    link: str = "logit"
+    bounds: tuple[float, float] = (0, 1)
+    censor: float = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bounds = tuple(self.bounds) if np.iterable(self.bounds) else ()
+        if (
+            len(bounds) != 2
+            or not all(isinstance(b, Real) and math.isfinite(b) for b in bounds)
+            or bounds[0] >= bounds[1]
+        ):
+            raise ArgumentError(f"bounds= must be two finite numbers, the lower first, not {self.bounds!r}.")
+        object.__setattr__(self, "bounds", tuple(map(float, bounds)))
+        if isinstance(self.censor, bool) or not (isinstance(self.censor, Real) and 0 <= self.censor < self._width / 2):
+            raise ArgumentError(f"censor= must be a distance from 0 to under half the range, not {self.censor!r}.")
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        (a, b), (low, high) = self._shapes(eta, *parameters), self.bounds
+        logs = np.log((y - low) / self._width), np.log((high - y) / self._width)
+        return a * logs[0] + b * logs[1] - (sum(logs) + math.log(self._width)) - _log_beta(a, b, *parameters)
+
+    def cases(self, y: Array) -> list[tuple[Array, LogDensity]]:
+        below, above = (abs(y - bound) <= self.censor * (1 + _ROUNDING) for bound in self.bounds)
+        return [(~(below | above), self.log_density), (below, self._log_below), (above, self._log_above)]
+
+    def inside(self, y: Array) -> Array:
+        low, high = self.bounds
+        return (low <= y) & (y <= high) if self.censor else (low < y) & (y < high)
+
+    def working(self, y: Array) -> Array:
+        edge = max(self.censor / self._width / 2, 1e-4)
+        return LINKS[self.link].link(np.clip((y - self.bounds[0]) / self._width, edge, 1 - edge))
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        share = (y - self.bounds[0]) / self._width
+        guess = share.mean() * (1 - share.mean()) / share.var()
+        return [Defaults(2 * guess, priors.LogNormal(math.log(4 * guess), 2), priors.Gamma(1, 0.1))]
+
+    def mean(self, eta: Any, *parameters: Any) -> Any:
+        return self.bounds[0] + self._width * super().mean(eta)
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return np.asarray(self.bounds[0] + self._width * rng.beta(*self._shapes(eta, *parameters)))
+
+    @property
+    def _width(self) -> float:
+        return self.bounds[1] - self.bounds[0]
+
+    def _shapes(self, eta: Any, phi: Any) -> tuple[Any, Any]:
+        if self.link == "logit":  # the usual case, at a third of the cost
+            odds = np.exp(eta)
+            return odds * (phi / (1 + odds)), phi / (1 + odds)
+        log_mean, log_rest = self._log_probabilities(eta)
+        return phi * np.exp(np.maximum(log_mean, -150)), phi * np.exp(np.maximum(log_rest, -150))
+
+    def _log_below(self, y: Any, eta: Any, phi: Any) -> Any:
+        return _log_beta_cdf(self.censor / self._width, *self._shapes(eta, phi), phi)
+
+    def _log_above(self, y: Any, eta: Any, phi: Any) -> Any:
+        a, b = self._shapes(eta, phi)
+        return _log_beta_cdf(self.censor / self._width, b, a, phi)
+
+
+def _log_beta(a: Any, b: Any, total: Any) -> Any:
+    return gammaln(a) + gammaln(b) - gammaln(total)
+
+
+def _log_beta_cdf(x: float, a: Any, b: Any, total: Any) -> Any:
+    """By the continued fraction of DLMF 8.17.22, on whichever side of x it converges quickly."""
+    lower = a + 1 > x * (total + 2)
+    p, q, point = np.where(lower, a, b), np.where(lower, b, a), np.where(lower, x, 1 - x)
+    fraction = 1.0
+    for m in range(_FRACTION_STEPS, -1, -1):
+        fraction = 1 - (p + m) * (total + m) * point / ((p + 2 * m) * (p + 2 * m + 1) * fraction)
+        if m:
+            fraction = 1 + m * (q - m) * point / ((p + 2 * m - 1) * (p + 2 * m) * fraction)
+    side = a * math.log(x) + b * math.log1p(-x) - _log_beta(a, b, total) - np.log(p * fraction)
+    return np.where(lower, side, np.log1p(-np.exp(np.minimum(side, -1e-12))))

@@ -1,0 +1,111 @@
+"""Families on the real line and on the positive numbers."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from jointinla.model import priors
+from jointinla.model.arrays import Array
+from jointinla.model.families.base import Defaults, Family, Spread
+
+
+def _sigma(spread: Spread) -> Defaults:
+    auto = priors.HalfT(priors.SD_DF, priors.SD_WIDTH * spread.sd)
+    return Defaults(spread.residual_sd / 2, auto, priors.PrecisionGamma(1, 5e-5))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaussian(Family):
+    """A normal response: the predictor is its mean, and `sigma` its standard deviation."""
+
+    name = "gaussian"
+    parameters = ("sigma",)
+    links = ("identity",)
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        (sigma,) = parameters
+        return self.log_jacobian(y) - np.log(sigma) - priors.LOG_2PI / 2 - ((self.working(y) - eta) / sigma) ** 2 / 2
+
+    def working(self, y: Array) -> Array:
+        """This is exactly normal, so the Laplace step is exact."""
+        return y
+
+    def log_jacobian(self, y: Array) -> Array:
+        return 0 * y
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        return [_sigma(spread)]
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return rng.normal(eta, *parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lognormal(Gaussian):
+    """The predictor is the mean of the response's logarithm, and `sigma` that logarithm's standard deviation."""
+
+    name = "lognormal"
+    support = "above 0"
+
+    def inside(self, y: Array) -> Array:
+        return y > 0
+
+    def working(self, y: Array) -> Array:
+        return np.log(y)
+
+    def log_jacobian(self, y: Array) -> Array:
+        return -np.log(y)
+
+    def mean(self, eta: Any, *parameters: Any) -> Any:
+        return np.exp(eta + parameters[0] ** 2 / 2)
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return np.exp(super().sample(y, eta, parameters, rng))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudentT(Family):
+    """The predictor plus `sigma` times a t variate with `df` degrees of freedom."""
+
+    name = "t"
+    parameters = ("sigma", "df")
+    links = ("identity",)
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        sigma, df = parameters
+        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * df * sigma**2) / 2
+        return constant - (df + 1) / 2 * np.log1p((y - eta) ** 2 / (df * sigma**2))
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1), priors.Gamma(2, 0.1))]
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return eta + parameters[0] * rng.standard_t(parameters[1], len(eta))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gamma(Family):
+    """A positive response whose coefficient of variation is `1 / sqrt(shape)`."""
+
+    name = "gamma"
+    parameters = ("shape",)
+    links = ("log",)
+    support = "above 0"
+    link: str = "log"
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        (shape,) = parameters
+        return shape * np.log(shape) - gammaln(shape) + (shape - 1) * np.log(y) - shape * (eta + y * np.exp(-eta))
+
+    def inside(self, y: Array) -> Array:
+        return y > 0
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        guess = 2 / np.var(np.log(y))
+        return [Defaults(guess, priors.LogNormal(math.log(2 * guess), 2), priors.Gamma(1, 0.01))]
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return rng.gamma(parameters[0], self.mean(eta) / parameters[0])

@@ -1,0 +1,87 @@
+"""Families of counts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from jointinla.model import priors
+from jointinla.model.arrays import Array
+from jointinla.model.families.base import Defaults, Family, Spread
+from jointinla.model.links import LINKS, PROBABILITY_LINKS
+
+
+def _is_count(y: Array) -> Array:
+    return (y >= 0) & (y == np.round(y))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binomial(Family):
+    """Successes among trials. The response has two columns, successes and failures; a binary one is one trial."""
+
+    name = "binomial"
+    links = PROBABILITY_LINKS
+    support = "0 or 1, or cbind(successes, failures) of whole numbers from 0"
+    discrete = True
+    link: str = "logit"
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        (successes, failures), (log_success, log_failure) = y, self._log_probabilities(eta)
+        ways = gammaln(successes + failures + 1) - gammaln(successes + 1) - gammaln(failures + 1)
+        return ways + successes * log_success + failures * log_failure
+
+    def inside(self, y: Array) -> Array:
+        return np.asarray(_is_count(y).all(axis=1))
+
+    def working(self, y: Array) -> Array:
+        # Half a success at the overall rate, so that a rare outcome starts near its own level.
+        rate = (y[:, 0].sum() + 0.5) / (y.sum() + 1)
+        return LINKS[self.link].link((y[:, 0] + rate) / (y.sum(axis=1) + 1))
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        successes = rng.binomial(y.sum(axis=1).astype(np.int64), self.mean(eta))
+        return np.column_stack([successes, y.sum(axis=1) - successes])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poisson(Family):
+    """A count whose variance is its mean."""
+
+    name = "poisson"
+    links = ("log",)
+    support = "a whole number from 0"
+    remedy = "For a rate, give the count and add offset(log(exposure)); for other positive values, use 'gamma'."
+    discrete = True
+    link: str = "log"
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return y * eta - np.exp(eta) - gammaln(y + 1)
+
+    def inside(self, y: Array) -> Array:
+        return _is_count(y)
+
+    def working(self, y: Array) -> Array:
+        return np.log(y + min(0.5, (y.sum() + 0.5) / len(y)))
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return rng.poisson(self.mean(eta))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NegativeBinomial(Poisson):
+    """A count whose variance is `mean + mean^2 / size`."""
+
+    name = "negative_binomial"
+    parameters = ("size",)
+
+    def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        (size,) = parameters
+        odds = eta - np.log(size)
+        return gammaln(y + size) - gammaln(size) - gammaln(y + 1) + y * odds - (y + size) * np.logaddexp(odds, 0)
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        return [Defaults(3, priors.Exponential(0.1 / (1 + y.mean())), priors.PCSize(7))]
+
+    def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+        return rng.poisson(rng.gamma(parameters[0], self.mean(eta) / parameters[0]))

@@ -3,7 +3,7 @@ import pytest
 
 import jointinla as ji
 
-SCENARIOS = ["jmm_large", "jmm_small", "jsm_large", "jsm_small"]
+SCENARIOS = ["jmm_large", "jmm_small", "jsm_large", "jsm_small", "beta"]
 
 
 def test_pbcseq_is_the_whole_trial():
@@ -24,6 +24,24 @@ def test_sleepstudy_is_balanced():
     sleep = ji.datasets.sleepstudy()
     assert sleep.groupby("Subject")["Days"].agg(list).tolist() == [list(range(10))] * 18
     assert sleep["Reaction"].mean() == pytest.approx(298.508, abs=1e-3)
+
+
+def test_toenail_is_binary_with_centred_time():
+    toenail = ji.datasets.toenail()
+    assert (len(toenail), toenail["id"].nunique()) == (1903, 289)
+    assert set(toenail["y"]) == set(toenail["trt"]) == {0, 1}
+    np.testing.assert_allclose(toenail["t"], toenail["month"] - toenail["month"].mean(), atol=1e-5)
+
+
+def test_epil_has_four_counts_each():
+    epil = ji.datasets.epil()
+    assert epil.groupby("subject")["period"].agg(list).tolist() == [[1, 2, 3, 4]] * 59
+    assert epil["y"].max() == 102
+    np.testing.assert_allclose(epil["lbase"], np.log(epil["base"]) - np.log(epil["base"]).mean(), atol=1e-9)
+
+
+def test_the_simulated_beta_outcome_is_inside_its_bounds():
+    assert ji.datasets.simulated("beta")["y"].dropna().between(0, 1, inclusive="neither").all()
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

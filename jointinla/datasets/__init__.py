@@ -6,7 +6,16 @@ import pandas as pd
 
 from jointinla.errors import require_choice
 
-__all__ = ["pbcseq", "simulated", "sleepstudy"]
+__all__ = ["epil", "pbcseq", "simulated", "sleepstudy", "toenail"]
+
+
+def epil() -> pd.DataFrame:
+    """Seizure counts `y` of 59 people with epilepsy in four two-week periods, on progabide or placebo.
+
+    From Thall and Vail (1990), Biometrics 46, 657-671, as distributed in the R package MASS. `lbase` and `lage` are
+    the centred logarithms of the baseline count and of age, and `V4` marks the fourth period.
+    """
+    return _read("epil")
 
 
 def pbcseq() -> pd.DataFrame:
@@ -27,13 +36,22 @@ def sleepstudy() -> pd.DataFrame:
     return _read("sleepstudy")
 
 
+def toenail() -> pd.DataFrame:
+    """1,903 visits of 289 patients treated for a toenail infection; `y` is 1 if it is moderate or severe.
+
+    From De Backer et al. (1998), Journal of the American Academy of Dermatology 38, S57-S63, as distributed in the R
+    package HSAUR3, cut to the patients that Sauter and Held analyse. `trt` is the arm, and `t` is `month`, centred.
+    """
+    return _read("toenail")
+
+
 def simulated(scenario: str) -> pd.DataFrame:
     """65 subjects with 12 visits, and gaps in both `x` and `y`, simulated as in chapter 4 of Degan's thesis (2023).
 
     `scenario` is "jmm_large", "jmm_small", "jsm_large" or "jsm_small": the joint mixed or the joint scaled model,
-    with large or small variances.
+    with large or small variances. In "beta", `x` is Gaussian and `y` is a Beta outcome between 0 and 1.
     """
-    require_choice("scenario", scenario, ["jmm_large", "jmm_small", "jsm_large", "jsm_small"])
+    require_choice("scenario", scenario, ["jmm_large", "jmm_small", "jsm_large", "jsm_small", "beta"])
     return _read(f"sim_{scenario}")
 
 

@@ -116,7 +116,7 @@ def _choose(test: Symbol, yes: Symbol, no: Symbol) -> Symbol:
     return yes if yes is no else _node("choose", test, yes, no)
 
 
-def _power(base: Symbol, power: Symbol) -> Symbol:
+def _power(base: Any, power: Symbol) -> Symbol:
     if power.operation != "constant" or power.value not in range(-8, 9):
         return np.exp(power * np.log(base))
     product = math.prod([base] * abs(int(power.value)), start=symbol(1))
@@ -149,7 +149,7 @@ def _mills_ratio() -> list[float]:
     return list(np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, 15))[::-1])
 
 
-def _log_normal_cdf(x: Symbol) -> Symbol:
+def _log_normal_cdf(x: Any) -> Symbol:
     negated = x.operation == "subtract" and x.arguments[0].equals(0)  # so that x and -x share their tail
     base = x.arguments[1] if negated else x
     size = np.abs(base)
@@ -165,12 +165,12 @@ def _arctan(x: Symbol) -> Symbol:
     return 8 * x * _polynomial([(-1) ** k / (2 * k + 1) for k in range(8, -1, -1)], x * x)
 
 
-def _log_add_exp(a: Symbol, b: Symbol) -> Symbol:
+def _log_add_exp(a: Any, b: Symbol) -> Symbol:
     gap = a - b
     return _choose(gap, a, b) + np.log(1 + np.exp(_choose(gap, -gap, gap)))
 
 
-def _expm1(x: Symbol) -> Symbol:
+def _expm1(x: Any) -> Symbol:
     return _choose(
         np.abs(x) - 0.01, np.exp(x) - 1, x * _polynomial([1 / math.factorial(k) for k in range(6, 0, -1)], x)
     )

@@ -40,7 +40,7 @@ class Gaussian(Family):
         return [_sigma(spread)]
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
-        return rng.normal(eta, *parameters)
+        return rng.normal(eta, parameters[0])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from jointinla.model.arrays import Array
 from jointinla.model.effects import sds_and_correlations
 from jointinla.model.model import Factors, multiplier
 from jointinla.model.parameters import Parameter
-from jointinla.results import statistics
+from jointinla.results import sampling, statistics
 
 _CELLS_AT_ONCE = 2**22
 _POINTS, _SECONDS = (
@@ -109,19 +109,26 @@ def _coefficients(compiled: CompiledModel, posterior: Posterior, folds: Sequence
     every = np.sum(
         [multiplier(key, scalars) * (own @ posterior.coefficients.mean) for key, own in maps.items()], axis=0
     )
+    if not posterior.coefficients.variance.any():
+        return statistics.of_draws(every, posterior.points.weights)
     theta, weights = posterior.points.thinned(int(np.clip(_SECONDS / max(posterior.conditional.cost, 1e-9), *_POINTS)))
-    means, variances = np.empty((2, len(every), len(weights)))
+    means, variances, thirds = np.zeros((3, len(every), len(weights)))
+    skewness = sampling.skewness(posterior)
     for chunk in statistics.chunks(len(weights), len(compiled.layout.coefficients) ** 2, _CELLS_AT_ONCE):
         scalars = compiled.model.scalar_values(theta[:, chunk])
         matrix = np.sum([multiplier(key, scalars)[:, None, None] * own for key, own in maps.items()], axis=0)
         mean, root = posterior.conditional.coefficient_root(theta[:, chunk])
         means[:, chunk] = np.einsum("bij,jb->ib", matrix, mean)
-        variances[:, chunk] = np.sum((matrix @ np.moveaxis(root, -1, 0)) ** 2, axis=2).T
+        root = np.moveaxis(root, -1, 0)
+        variances[:, chunk] = np.sum((matrix @ root) ** 2, axis=2).T
+        if skewness.any():  # to first order, for skewed margins on a normal copula
+            covariances = matrix @ root @ root.swapaxes(1, 2)
+            thirds[:, chunk] = np.einsum("bij,bj->ib", matrix * covariances**2, skewness / np.linalg.norm(root, axis=2))
     centre, spread = weighted.mean_and_sd(every, posterior.points.weights)
     own_centre, own_spread = weighted.mean_and_sd(means, weights)
     stretch = np.divide(spread, own_spread, out=np.ones_like(spread), where=own_spread > 0)
     means = centre[:, None] + stretch[:, None] * (means - own_centre[:, None])
-    return statistics.of_mixture(Moments(means, variances), weights)
+    return statistics.of_mixture(Moments(means, variances, thirds if skewness.any() else None), weights)
 
 
 def _coefficient_maps(compiled: CompiledModel, folds: Sequence[_Folded]) -> dict[Factors, Array]:

@@ -12,12 +12,11 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
-from jointinla.results import arguments, marginals, statistics
+from jointinla.results import arguments, marginals, mixtures, sampling, statistics
 from jointinla.results.association import association
 from jointinla.results.combined import combined
 from jointinla.results.statistics import STATISTICS
 
-_CELLS_AT_ONCE = 2**22
 _EFFECT_POINTS = 32, 512  # the least and the most thetas that the random effects are mixed over
 _EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
 
@@ -127,13 +126,7 @@ class Fit:
         n, rng = arguments.count("n", n), arguments.generator(seed)
         (theta, weights), size = self.posterior.draws, len(self._coefficients)
         chosen = rng.choice(len(weights), n, p=weights)
-        coefficients, order = rng.standard_normal((n, size)), np.argsort(chosen)
-        # In order of theta, so that one that is drawn many times is solved for once.
-        for chunk in statistics.chunks(n if size else 0, size * size, _CELLS_AT_ONCE):
-            rows = order[chunk]
-            distinct, each = np.unique(chosen[rows], return_inverse=True)
-            mean, root = self.posterior.conditional.coefficient_root(theta[:, distinct])
-            coefficients[rows] = mean.T[each] + np.einsum("ijb,bj->bi", root[:, :, each], coefficients[rows])
+        coefficients = sampling.coefficients_at(self.posterior, theta, chosen, rng.standard_normal((n, size)))
         values = self.model.model.values(theta[:, chosen])
         return pd.DataFrame(np.hstack([coefficients, values.T]), columns=self._labels)
 
@@ -142,8 +135,8 @@ class Fit:
         require_choice("label", label, self._labels)
         row, posterior = self._labels.index(label), self.posterior
         if row < len(self._coefficients):
-            means, variances, _ = posterior.coefficients
-            x, density = marginals.mixture_density(means[row], variances[row], posterior.points.weights)
+            own = mixtures.select(posterior.coefficients, slice(row, row + 1))
+            x, density = marginals.mixture_density(own, posterior.points.weights)
         else:
             row -= len(self._coefficients)
             kind = self._hyperparameters[row].kind

@@ -3,23 +3,27 @@
 import numpy as np
 
 from jointinla.engines import weighted
+from jointinla.engines.posterior import Moments
 from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
-from jointinla.results import statistics
+from jointinla.results import mixtures, skewed
 
 _POINTS = 256
 _REACH = 2e-4  # the probability that a kernel estimate may leave out at each end
 _BOUNDS = {"cor": [-1, 1], "sd": [0], "family": [0]}
 
 
-def mixture_density(means: Array, variances: Array, weights: Array) -> tuple[Array, Array]:
-    (mean,), (sd,), (centres,), (variances,) = statistics.standardised(means[None], variances[None], weights)
-    centres, variances, weights = statistics.pooled(centres, variances, weights)
-    sds = np.sqrt(variances)
-    ends = np.array([centres - 3.5 * sds, centres + 3.5 * sds])
+def mixture_density(moments: Moments, weights: Array) -> tuple[Array, Array]:
+    """Of the one mixture in `moments`."""
+    if not moments.variance.any():
+        return smoothed_density(moments.mean[0], weights, "fixed")
+    (mean,), (sd,), own = mixtures.standardised(moments, weights)
+    own, weights = mixtures.pooled(own, weights)
+    reach = skewed.from_normal(np.array([[-3.5], [3.5]]), skewed.shape(skewed.skewness(own)))
+    ends = own.mean + reach * np.sqrt(own.variance)
     (low, _), (_, high) = weighted.quantiles(ends, weights, np.array([0.005, 0.995]))
     z = _grid(low, high, 0, 1)
-    return mean + sd * z, _mix(z, centres, sds, weights) / sd
+    return mean + sd * z, mixtures.Components.of(own).density(z, weights) / sd
 
 
 def smoothed_density(values: Array, weights: Array, kind: str) -> tuple[Array, Array]:
@@ -37,16 +41,12 @@ def smoothed_density(values: Array, weights: Array, kind: str) -> tuple[Array, A
     cell = np.searchsorted(_grid(low - 4 * width, high + 4 * width, median, upper - lower, 4 * _POINTS), centres)
     total = np.bincount(cell, weights)
     kept = np.flatnonzero(total > 1e-14)
-    centres, widths = np.bincount(cell, weights * centres)[kept] / total[kept], np.full(len(kept), width)
+    kernels = mixtures.Components(np.bincount(cell, weights * centres)[kept] / total[kept], np.array(1 / width), None)
     x = _grid(low, high, median, upper - lower)
-    return x, np.sum([_mix(at, centres, widths, total[kept]) for at in (x, *(2 * b - x for b in bounds))], axis=0)
+    return x, np.sum([kernels.density(at, total[kept]) for at in (x, *(2 * b - x for b in bounds))], axis=0)
 
 
 def _grid(low: float, high: float, centre: float, scale: float, points: int = _POINTS) -> Array:
     """Closest near the centre, so that a long tail does not leave the peak between two points."""
     steps = np.linspace(np.arcsinh((low - centre) / scale), np.arcsinh((high - centre) / scale), points)
     return np.asarray(np.clip(centre + scale * np.sinh(steps), low, high))
-
-
-def _mix(x: Array, means: Array, sds: Array, weights: Array) -> Array:
-    return np.asarray(np.exp(-0.5 * ((x[:, None] - means) / sds) ** 2) @ (weights / (sds * np.sqrt(2 * np.pi))))

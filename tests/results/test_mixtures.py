@@ -30,9 +30,26 @@ def test_mixtures_of_normals(shape, size):
     expected = [[mean, sd, *limits], [-mean, sd, *np.negative(limits[::-1])]]
     np.testing.assert_allclose(found, expected, rtol=0, atol=0.003 * sd)
 
-    x, density = marginals.mixture_density(means, sds**2, weights)
+    x, density = marginals.mixture_density(Moments(means[None], sds[None] ** 2), weights)
     exact = stats.norm.pdf(x[:, None], means, sds) @ weights
     assert integrate.trapezoid(np.abs(density - exact), x) < 0.005
+    assert integrate.trapezoid(density, x) == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("size", [1, 50, 3000])
+@pytest.mark.parametrize("law", [stats.lognorm(0.05), stats.lognorm(0.3), stats.lognorm(0.7), stats.gamma(4)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_mixtures_of_skewed_laws(law, size, sign):
+    rng, (mean, variance, skewness) = np.random.default_rng(3), law.stats("mvs")
+    shifts, weights = 0.5 * law.std() * rng.normal(size=size), rng.dirichlet(np.ones(size))
+    ones, tolerance = np.ones((1, size)), 0.06 if law.dist.name == "gamma" else 0.005
+    moments = Moments(sign * (mean + shifts[None]), variance * ones, sign * skewness * variance**1.5 * ones)
+    limits = [optimize.brentq(lambda x, p: law.cdf(x - shifts) @ weights - p, -99, 99, p) for p in (0.025, 0.5, 0.975)]
+    found = statistics.of_mixture(moments, weights)[0, 2:]
+    np.testing.assert_allclose(found, np.sort(sign * np.array(limits)), rtol=0, atol=tolerance * law.std())
+
+    x, density = marginals.mixture_density(moments, weights)
+    assert integrate.trapezoid(np.abs(density - law.pdf(sign * x[:, None] - shifts) @ weights), x) < 2 * tolerance
     assert integrate.trapezoid(density, x) == pytest.approx(1, abs=0.005)
 
 

@@ -8,6 +8,7 @@ from jointinla.engines.posterior import Engine, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
 from jointinla.fitting import fit
 from jointinla.model.families import (
+    Bernoulli,
     Beta,
     Binomial,
     Family,
@@ -24,6 +25,7 @@ __all__ = [
     "INLA",
     "AccuracyWarning",
     "ArgumentError",
+    "Bernoulli",
     "Beta",
     "Binomial",
     "CompiledModel",

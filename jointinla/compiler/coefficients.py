@@ -31,7 +31,7 @@ def build_coefficients(
     sds = np.full(size, np.inf)
     for name, outcome in observed.items():
         own, has_intercept = layout.fixed[name], outcome.design.submodel.fixed.intercept
-        width = COEFFICIENT_WIDTH * (outcome.sd if has_intercept else math.sqrt(np.mean(outcome.net_response**2)))
+        width = COEFFICIENT_WIDTH * (outcome.sd if has_intercept else outcome.root_mean_square)
         for j, spread in enumerate(outcome.conditioning.spread, own.start):
             parameter, is_intercept = layout.coefficients[j], has_intercept and j == own.start
             auto = Normal(outcome.working.mean(), width) if is_intercept else Normal(0, width / spread)

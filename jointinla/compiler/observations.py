@@ -50,6 +50,10 @@ class Observations:
     def sd(self) -> float:
         return max(float(self.net_response.std()), self._least_sd)
 
+    @property
+    def root_mean_square(self) -> float:
+        return max(float(np.sqrt(np.mean(self.net_response**2))), self._least_sd)
+
     @cached_property
     def residual_sd(self) -> float:
         """What the fixed terms leave: the scale that the search for variances starts from."""
@@ -68,7 +72,7 @@ def observe(
 ) -> Observations:
     try:
         observations = _observe(submodel, family, rows, new_design, env, drop)
-        if observations.sd <= _ROUNDING * np.abs(observations.response).max():
+        if observations.sd <= _ROUNDING * np.abs(observations.working).max():
             raise DataError(
                 f"{text(submodel.response)} is constant in its {len(observations.rows)} row(s), so there is nothing "
                 "to model. Remove this outcome, or check the data."

@@ -29,16 +29,16 @@ class Priors:
         self.overrides = _match(overrides or {}, {parameter.label: parameter for parameter in parameters})
         self.chosen: dict[str, tuple[str, str]] = {}
 
-    def choose(self, parameter: Parameter, auto: Prior, rinla: Prior, from_term: bool = False) -> Prior:
-        """`rinla` is R-INLA's prior, with what the term says about it if `from_term`."""
+    def choose(self, parameter: Parameter, auto: Prior, rinla: Prior | None, from_term: bool = False) -> Prior:
+        """`rinla` is R-INLA's prior, with what the term says about it if `from_term`; None if R-INLA has none."""
         if parameter.label in self.overrides:
             if from_term:
                 raise ArgumentError(f"The prior of {parameter.label} is set both in the formula and in priors=.")
             prior, origin = self.overrides[parameter.label], "priors="
-        elif from_term:
-            prior, origin = rinla, "formula"
+        elif rinla is not None and (from_term or self.default == "rinla"):
+            prior, origin = rinla, "formula" if from_term else "rinla"
         else:
-            prior, origin = auto if self.default == "auto" else rinla, self.default
+            prior, origin = auto, "auto"
         truncated = parameter.kind in ("sd", "family") and not prior.positive
         self.chosen[parameter.label] = str(prior) + ", above 0" * truncated, origin
         return prior

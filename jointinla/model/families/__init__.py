@@ -3,12 +3,12 @@
 from jointinla.model.families.base import Family
 from jointinla.model.families.beta import Beta
 from jointinla.model.families.continuous import Gamma, Gaussian, Lognormal, StudentT
-from jointinla.model.families.counts import Binomial, NegativeBinomial, Poisson
+from jointinla.model.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 
+_CLASSES = Gaussian, Lognormal, StudentT, Gamma, Beta, Bernoulli, Binomial, Poisson, NegativeBinomial
 FAMILIES: dict[str, type[Family]] = {
-    **{own.name: own for own in (Gaussian, Lognormal, StudentT, Gamma, Beta, Binomial, Poisson, NegativeBinomial)},
+    **{own.name: own for own in _CLASSES},
     "normal": Gaussian,
-    "student_t": StudentT,
-    "bernoulli": Binomial,
-    "nbinomial": NegativeBinomial,
+    **dict.fromkeys(["student", "student_t"], StudentT),
+    **dict.fromkeys(["nbinomial", "negbin"], NegativeBinomial),
 }

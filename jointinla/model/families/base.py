@@ -26,7 +26,7 @@ class Defaults(NamedTuple):
 
     start: float
     auto: Prior
-    rinla: Prior
+    rinla: Prior | None = None  # if R-INLA has the same parameter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,14 +35,16 @@ class Family:
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]] = ()  # all are positive
-    links: ClassVar[tuple[str, ...]] = tuple(LINKS)
+    links: ClassVar[tuple[str, ...]] = tuple(LINKS)  # the default first
     support: ClassVar[str] = "a finite number"
     remedy: ClassVar[str] = "Correct those values, or choose another family."
     discrete: ClassVar[bool] = False
 
-    link: str = "identity"
+    link: str = ""
 
     def __post_init__(self) -> None:
+        if self.link == "":
+            object.__setattr__(self, "link", type(self).link or self.links[0])
         require_choice(f"link for the {self.name} family:", self.link, self.links)
 
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
@@ -57,12 +59,19 @@ class Family:
         """Which responses are in the support."""
         return np.ones(len(y), bool)
 
+    def ends(self, y: Array) -> Array:
+        """-1 or 1 for a response that grows likelier without end as its predictor falls or rises, and otherwise 0."""
+        return np.zeros(len(y), int)
+
+    def describe(self, y: Array) -> str:
+        return f"{self.name} with the {self.link} link"
+
     def working(self, y: Array) -> Array:
         """A finite guess at each row's predictor, from which priors take their scale and the search its start."""
         return LINKS[self.link].link(y + 0.5 * self.discrete)
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
-        return [Defaults(1, LogNormal(0, 3), LogNormal(0, 3))] * len(self.parameters)
+        return [Defaults(1, LogNormal(0, 3))] * len(self.parameters)
 
     def mean(self, eta: Any, *parameters: Any) -> Any:
         """In the response's units; for counts out of trials, of one trial."""

@@ -15,6 +15,7 @@ from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.links import LINKS, PROBABILITY_LINKS
 
 _FRACTION_STEPS = 14
+_SHRINKAGE = 0.01  # of the working response toward the mean, so that no value near a bound sets the priors' scale
 _ROUNDING = 1e-9  # of `censor`: 42 - 41.99 is not quite 0.01
 
 
@@ -34,7 +35,6 @@ class Beta(Family):
         "Give the range as ji.Beta(bounds=(low, high)), and add censor= for values at its ends, such as half a "
         "point of a score. For a count out of a total, use 'binomial'."
     )
-    link: str = "logit"
     bounds: tuple[float, float] = (0, 1)
     censor: float = 0
 
@@ -57,27 +57,44 @@ class Beta(Family):
         return a * logs[0] + b * logs[1] - (sum(logs) + math.log(self._width)) - _log_beta(a, b, *parameters)
 
     def cases(self, y: Array) -> list[tuple[Array, LogDensity]]:
+        ends = self.ends(y)
+        return [(ends == 0, self.log_density), (ends < 0, self._log_below), (ends > 0, self._log_above)]
+
+    def ends(self, y: Array) -> Array:
         below, above = (abs(y - bound) <= self.censor * (1 + _ROUNDING) for bound in self.bounds)
-        return [(~(below | above), self.log_density), (below, self._log_below), (above, self._log_above)]
+        return above.astype(int) - below
+
+    def describe(self, y: Array) -> str:
+        (low, high), ends = self.bounds, self.ends(y)
+        censored = f"; within {self.censor:g} of them, {sum(ends < 0)} low and {sum(ends > 0)} high row(s) are censored"
+        return f"{super().describe(y)} and bounds {low:g} and {high:g}" + censored * bool(self.censor)
 
     def inside(self, y: Array) -> Array:
         low, high = self.bounds
         return (low <= y) & (y <= high) if self.censor else (low < y) & (y < high)
 
     def working(self, y: Array) -> Array:
-        edge = max(self.censor / self._width / 2, 1e-4)
-        return LINKS[self.link].link(np.clip((y - self.bounds[0]) / self._width, edge, 1 - edge))
+        ends = self.ends(y)  # a censored value stands at the middle of its interval
+        share = np.where(ends, 0.5 + ends * (1 - self.censor / self._width) / 2, (y - self.bounds[0]) / self._width)
+        return LINKS[self.link].link(share + _SHRINKAGE * (share.mean() - share))
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
-        share = (y - self.bounds[0]) / self._width
-        guess = share.mean() * (1 - share.mean()) / share.var()
-        return [Defaults(2 * guess, priors.LogNormal(math.log(4 * guess), 2), priors.Gamma(1, 0.1))]
+        def precision(sd: float) -> float:
+            """At which the noise is about half of `sd`, on the link scale."""
+            low, mean, high = LINKS[self.link].inverse(centre + np.array([-sd, 0, sd]) / 2)
+            return float(mean * (1 - mean) / ((high - low) / 2) ** 2)
+
+        centre = self.working(y).mean()
+        auto = priors.LogNormal(math.log(precision(spread.sd)), 2)
+        return [Defaults(precision(spread.residual_sd), auto, priors.Gamma(1, 0.1))]
 
     def mean(self, eta: Any, *parameters: Any) -> Any:
         return self.bounds[0] + self._width * super().mean(eta)
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
-        return np.asarray(self.bounds[0] + self._width * rng.beta(*self._shapes(eta, *parameters)))
+        (low, high), share = self.bounds, np.maximum(rng.beta(*self._shapes(eta, *parameters)), 1e-300)
+        # A draw that would round to a bound rounds inward, and so stays in the support.
+        return np.clip(low + self._width * share, np.nextafter(low, high), np.nextafter(high, low))
 
     @property
     def _width(self) -> float:

@@ -11,6 +11,8 @@ from jointinla.model import priors
 from jointinla.model.arrays import Array
 from jointinla.model.families.base import Defaults, Family, Spread
 
+_NOT_POSITIVE = "Correct those values, or choose a family that allows them: 'poisson' for counts, 'gaussian' or 't'."
+
 
 def _sigma(spread: Spread) -> Defaults:
     auto = priors.HalfT(priors.SD_DF, priors.SD_WIDTH * spread.sd)
@@ -49,9 +51,13 @@ class Lognormal(Gaussian):
 
     name = "lognormal"
     support = "above 0"
+    remedy = _NOT_POSITIVE
 
     def inside(self, y: Array) -> Array:
         return y > 0
+
+    def describe(self, y: Array) -> str:
+        return "lognormal, whose predictor is the mean of the logarithm"
 
     def working(self, y: Array) -> Array:
         return np.log(y)
@@ -80,7 +86,7 @@ class StudentT(Family):
         return constant - (df + 1) / 2 * np.log1p((y - eta) ** 2 / (df * sigma**2))
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
-        return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1), priors.Gamma(2, 0.1))]
+        return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1))]
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return eta + parameters[0] * rng.standard_t(parameters[1], len(eta))
@@ -94,7 +100,7 @@ class Gamma(Family):
     parameters = ("shape",)
     links = ("log",)
     support = "above 0"
-    link: str = "log"
+    remedy = _NOT_POSITIVE
 
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
         (shape,) = parameters
@@ -104,8 +110,8 @@ class Gamma(Family):
         return y > 0
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
-        guess = 2 / np.var(np.log(y))
-        return [Defaults(guess, priors.LogNormal(math.log(2 * guess), 2), priors.Gamma(1, 0.01))]
+        start, typical = ((2 / sd) ** 2 for sd in (spread.residual_sd, spread.sd))  # log y has variance near 1 / shape
+        return [Defaults(start, priors.LogNormal(math.log(typical), 2), priors.Gamma(1, 0.01))]
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
-        return rng.gamma(parameters[0], self.mean(eta) / parameters[0])
+        return np.maximum(rng.gamma(parameters[0], self.mean(eta) / parameters[0]), 1e-300)  # no underflow to 0

@@ -23,8 +23,11 @@ class Binomial(Family):
     name = "binomial"
     links = PROBABILITY_LINKS
     support = "0 or 1, or cbind(successes, failures) of whole numbers from 0"
+    remedy = (
+        "For another coding, name the success, as in (y == 2) ~ ... For a count out of n, write cbind(y, n - y); for "
+        "a proportion with no total, use 'beta'."
+    )
     discrete = True
-    link: str = "logit"
 
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
         (successes, failures), (log_success, log_failure) = y, self._log_probabilities(eta)
@@ -34,14 +37,29 @@ class Binomial(Family):
     def inside(self, y: Array) -> Array:
         return np.asarray(_is_count(y).all(axis=1))
 
+    def ends(self, y: Array) -> Array:
+        return (y[:, 1] == 0).astype(int) - (y[:, 0] == 0)
+
     def working(self, y: Array) -> Array:
-        # Half a success at the overall rate, so that a rare outcome starts near its own level.
+        # One more trial at the overall rate, so that a rare outcome starts near its own level.
         rate = (y[:, 0].sum() + 0.5) / (y.sum() + 1)
         return LINKS[self.link].link((y[:, 0] + rate) / (y.sum(axis=1) + 1))
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         successes = rng.binomial(y.sum(axis=1).astype(np.int64), self.mean(eta))
         return np.column_stack([successes, y.sum(axis=1) - successes])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bernoulli(Binomial):
+    """The binomial with one trial in each row."""
+
+    name = "bernoulli"
+    support = "0 or 1"
+    remedy = "For another coding, name the success, as in (y == 2) ~ ... For several trials, use 'binomial'."
+
+    def inside(self, y: Array) -> Array:
+        return super().inside(y) & (y.sum(axis=1) <= 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +71,15 @@ class Poisson(Family):
     support = "a whole number from 0"
     remedy = "For a rate, give the count and add offset(log(exposure)); for other positive values, use 'gamma'."
     discrete = True
-    link: str = "log"
 
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
         return y * eta - np.exp(eta) - gammaln(y + 1)
 
     def inside(self, y: Array) -> Array:
         return _is_count(y)
+
+    def ends(self, y: Array) -> Array:
+        return -(y == 0).astype(int)
 
     def working(self, y: Array) -> Array:
         return np.log(y + min(0.5, (y.sum() + 0.5) / len(y)))

@@ -5,11 +5,13 @@ import sys
 import time as clock
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from jointinla.compiler.compile import build
+from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
-from jointinla.engines.posterior import Engine, Posterior, Report
+from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
 from jointinla.engines.simd.compiled import on_first_compile
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.results.fit import Fit
@@ -41,7 +43,9 @@ def fit(
 
     formula: one or more sub-models, `[name:] response ~ terms`, separated by ";" or a line break.
     data: a pandas, Polars or Arrow table in long form, a dict of columns, or a dict of tables by sub-model name.
-    family: "gaussian" or `Gaussian()`, or a dict of them by sub-model name.
+    family: "gaussian", "lognormal", "t", "gamma", "beta", "bernoulli", "binomial", "poisson" or
+        "negative_binomial"; an object such as `Binomial(link="probit")` or `Beta(bounds=(0, 42), censor=0.5)`; or a
+        dict of these by sub-model name, where a sub-model that is left out is Gaussian.
     time: the time column, for lags and `locf`.
     subject: the subject column; by default the sole grouping column.
     per_subject: a table with one row for each subject, whose columns every sub-model sees.
@@ -72,9 +76,23 @@ def fit(
         posterior = engine.fit(compiled.model, _reporter(progress))
     if not isinstance(posterior, Posterior):
         raise ArgumentError(f"An engine's fit method must return a ji.Posterior, not {type(posterior).__name__}.")
+    posterior = replace(posterior, diagnostics=_with_separation(posterior.diagnostics, compiled))
     if not posterior.diagnostics.ok:
         warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=2)
     return Fit(compiled, posterior)
+
+
+def _with_separation(diagnostics: Diagnostics, compiled: CompiledModel) -> Diagnostics:
+    """Add what the data alone show, whichever engine ran."""
+    shares, notes = {}, []
+    for name, seen in compiled.observed.items():
+        if (share := seen.constant_share()) is not None:
+            shares[name] = share
+            ends = "always lowest or always highest" if seen.ends.max() > 0 else "always lowest"
+            notes.append(f"{name}: {share:.1%} of subjects have a constant response ({ends}).")
+        if seen.separation:
+            notes.append(f"{name}: {seen.describe_separation(seen.separation)}. Only the priors bound that effect.")
+    return replace(diagnostics, notes=(*notes, *diagnostics.notes), constant_share=shares)
 
 
 def _engine(given: str | Engine) -> Engine:

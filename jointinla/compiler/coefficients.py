@@ -11,6 +11,7 @@ from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.priors import COEFFICIENT_WIDTH, Priors
+from jointinla.compiler.separation import find_separation
 from jointinla.errors import DataError, some
 from jointinla.model.arrays import Array
 from jointinla.model.model import Coefficients, Factors, Part
@@ -28,7 +29,7 @@ def build_coefficients(
 ) -> Coefficients:
     size = len(layout.coefficients)
     rows: dict[Factors, Array] = {(): np.zeros((size, size + 1))}  # the prior's rows, with their offsets last
-    sds = np.full(size, np.inf)
+    sds, averaged = np.full(size, np.inf), np.zeros(size, bool)
     for name, outcome in observed.items():
         own, has_intercept = layout.fixed[name], outcome.design.submodel.fixed.intercept
         width = COEFFICIENT_WIDTH * (outcome.sd if has_intercept else outcome.root_mean_square)
@@ -40,11 +41,13 @@ def build_coefficients(
                 rows[()][j, [j, size]], sds[j] = (1, -prior.mean), prior.sd
             if is_intercept and prior is auto:
                 priors.chosen[parameter.label] = f"{prior} on the average of the fixed predictor", "auto"
-                rows[()][j, j] = 0
+                rows[()][j, j], averaged[j] = 0, True
                 for part in parts[name]:
                     average = np.append(part.design.sum(axis=0)[:size], part.offset.sum()) / len(part.offset)
                     rows.setdefault(part.factors, np.zeros((size, size + 1)))[j] += average
         _require_identified(name, outcome, np.isinf(sds[own]))
+        if np.isinf(sds[own]).any():  # a prior on the average predictor leaves the intercept itself free
+            _require_finite(name, outcome, np.isinf(sds[own]) | averaged[own])
     proper = np.isfinite(sds)
     prior_parts = []
     for factors, matrix in rows.items():
@@ -90,3 +93,11 @@ def _require_identified(name: str, outcome: Observations, flat: Array) -> None:
                 f"Outcome {name!r}: the columns {some(labels.tolist(), 10)} are collinear and have flat priors, so the "
                 "posterior is improper. Remove one of them, or give it a normal prior."
             )
+
+
+def _require_finite(name: str, outcome: Observations, free: Array) -> None:
+    if outcome.separation and (separation := find_separation(outcome.pieces[0].values, outcome.ends, free)):
+        raise DataError(
+            f"Outcome {name!r}: there is {outcome.describe_separation(separation)}. With flat priors, nothing keeps "
+            "the coefficients finite. Give them normal priors, as the default does, or merge levels or remove a term."
+        )

@@ -1,5 +1,6 @@
 """The compiler's steps, in order."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -130,7 +131,17 @@ def _families(family: Any, submodels: Mapping[str, SubModel]) -> dict[str, Famil
     for name, own in family.items() if isinstance(family, Mapping) else ():
         require_choice("sub-model in family=:", name, submodels)
         chosen[name] = own
-    for own in chosen.values():
-        if not isinstance(own, Family):
-            require_choice("family", own.lower() if isinstance(own, str) else own, FAMILIES)
-    return {name: own if isinstance(own, Family) else FAMILIES[own.lower()]() for name, own in chosen.items()}
+    return {name: _family(own) for name, own in chosen.items()}
+
+
+def _family(given: Any) -> Family:
+    if isinstance(given, Family):
+        return given
+    if isinstance(given, type) and issubclass(given, Family):
+        raise ArgumentError(f"family= takes an object, not its class. Write {given.__name__}().")
+    if isinstance(given, list | tuple):
+        raise ArgumentError('Give several families by sub-model name, as in family={"y": "beta"}.')
+    spellings = {name.replace("_", ""): own for name, own in FAMILIES.items()}
+    if isinstance(given, str) and (found := spellings.get(re.sub(r"[-._ ]", "", given.lower()))):
+        return found()
+    raise ArgumentError(f"Unknown family {given!r}. {suggest(given, FAMILIES)}")

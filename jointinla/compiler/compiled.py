@@ -16,6 +16,8 @@ from jointinla.compiler.observations import Observations
 from jointinla.compiler.simulation import simulate_responses
 from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
+from jointinla.formula.values import level_name
+from jointinla.model.families import Gaussian
 from jointinla.model.model import Model
 
 
@@ -44,13 +46,12 @@ class CompiledModel:
 
     @property
     def rows(self) -> pd.DataFrame:
-        """For each stacked row: its outcome, its index in the user's table, and its response."""
-        tables = [
-            pd.DataFrame(
-                {"outcome": name, "row": seen.rows.table.index[seen.rows.positions], "response": seen.response}
-            )
-            for name, seen in self.observed.items()
-        ]
+        """For each stacked row: its outcome, its index in the user's table, its response, and any binomial trials."""
+        tables = []
+        for name, seen in self.observed.items():
+            y = seen.response
+            response = {"response": y} if y.ndim == 1 else {"response": y[:, 0], "trials": y.sum(axis=1)}
+            tables.append(pd.DataFrame({"outcome": name, "row": seen.rows.table.index[seen.rows.positions]} | response))
         return pd.concat(tables, ignore_index=True)
 
     @property
@@ -92,13 +93,13 @@ class CompiledModel:
         written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
         for seen, response in zip(self.observed.values(), responses, strict=True):
-            column = np.full(len(seen.rows.table), np.nan)
-            column[seen.rows.positions] = response
-            table, name = seen.rows.table, text(seen.design.submodel.response)
-            if (table, name) in written:
-                raise ArgumentError(f"Two sub-models would be simulated into the column {name!r}. Give each its own.")
-            written.add((table, name))
-            tables[table][name] = column
+            for name, column in seen.written.columns(response, seen.rows).items():
+                if (seen.rows.table, name) in written:
+                    raise ArgumentError(
+                        f"Two sub-models would be simulated into the column {name!r}. Give each its own."
+                    )
+                written.add((seen.rows.table, name))
+                tables[seen.rows.table][name] = column
         named = {name: tables[seen.rows.table] for name, seen in self.observed.items()}
         return named if self.by_name else next(iter(named.values()))
 
@@ -123,6 +124,13 @@ class CompiledModel:
         """What a reader of the results should know about the data."""
         notes = []
         for name, seen in self.observed.items():
+            if seen.family != Gaussian():
+                notes.append(f"{name}: {seen.family.describe(seen.response)}.")
+            if seen.written.levels is not None:
+                failure, success = map(level_name, seen.written.levels)
+                notes.append(f"{name}: a success is {success!r}, and a failure is {failure!r}.")
+            if seen.untried:
+                notes.append(f"{name}: {seen.untried} row(s) have no trials, and count as missing.")
             notes += [
                 f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()
             ]

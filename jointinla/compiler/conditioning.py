@@ -48,9 +48,12 @@ class Conditioning:
     def regress(self, response: Array) -> Array:
         """Least-squares coefficients; zero for aliased columns."""
         coefficients = np.zeros(len(self.basis))
-        orthonormal = self._columns[:, self._kept] @ self._root
-        coefficients[self._kept] = self._root @ (response @ orthonormal) / len(response)
+        coefficients[self._kept] = self._root @ (response @ self.orthonormal()) / len(response)
         return coefficients
+
+    def orthonormal(self) -> Array:
+        """Orthogonal columns of unit mean square, with the same span."""
+        return np.asarray(self._columns[:, self._kept] @ self._root)
 
     def involved(self) -> Array:
         """Which columns take part in an exact collinearity."""

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from jointinla.compiler.columns import one_number_per_row
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Design, Piece
 from jointinla.compiler.groups import require_ids
+from jointinla.compiler.responses import Response, read_response
 from jointinla.compiler.rows import MissingValues, Rows
-from jointinla.errors import DataError
+from jointinla.compiler.separation import Separation, find_separation
+from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import text
 from jointinla.model.arrays import Array
-from jointinla.model.families import Binomial, Family
+from jointinla.model.families import Family
 
 _ROUNDING = 1e-13  # variation below this share of a response's size is rounding error
 
@@ -27,9 +28,44 @@ class Observations:
     design: Design
     family: Family
     rows: Rows
-    response: Array
+    written: Response
     pieces: list[Piece]  # the fixed terms first
     dropped: dict[str, int]  # rows with a response that were left out, by the column that they lack
+    untried: int  # binomial rows of no trials, which count as missing
+
+    @property
+    def response(self) -> Array:
+        return self.written.values
+
+    @cached_property
+    def ends(self) -> Array:
+        return self.family.ends(self.response)
+
+    @cached_property
+    def separation(self) -> Separation | None:
+        return find_separation(self.pieces[0].values, self.ends) if self.ends.any() else None
+
+    def describe_separation(self, separation: Separation) -> str:
+        labels = np.array(self.design.fixed.labels)[separation.columns].tolist()
+        named = [label for label in labels if label != "Intercept"] or labels
+        return (
+            f"{'complete' if separation.rows.all() else 'quasi-complete'} separation by {some(named, 10)}, which "
+            f"predict{'s' * (len(named) == 1)} the response exactly in {self.rows.describe(separation.rows)}"
+        )
+
+    def constant_share(self) -> float | None:
+        """The share of subjects whose responses all lie at the same end; None without subjects or ends."""
+        subject, table = self.rows.dataset.subject, self.rows.table
+        if subject is None or subject not in table or not (self.family.discrete or self.ends.any()):
+            return None
+        codes = self.rows.dataset.subjects(table, "A share of subjects")[self.rows.positions] + 1  # 0 is no subject
+        visits, total = np.bincount(codes)[1:], np.bincount(codes, self.ends)[1:]
+        return float(np.mean((np.abs(total) == visits)[visits > 0])) if visits.any() else None
+
+    def is_constant(self) -> bool:
+        """Offsets count as part of the response, unless every response lies at one end."""
+        at_one_end = abs(self.ends.sum()) == len(self.ends)
+        return bool(at_one_end or self.net_response.std() <= _ROUNDING * np.abs(self.working).max())
 
     @cached_property
     def conditioning(self) -> Conditioning:
@@ -72,7 +108,7 @@ def observe(
 ) -> Observations:
     try:
         observations = _observe(submodel, family, rows, new_design, env, drop)
-        if observations.sd <= _ROUNDING * np.abs(observations.working).max():
+        if observations.is_constant():
             raise DataError(
                 f"{text(submodel.response)} is constant in its {len(observations.rows)} row(s), so there is nothing "
                 "to model. Remove this outcome, or check the data."
@@ -88,18 +124,20 @@ def _observe(
 ) -> Observations:
     """Bases are learnt from the rows that are kept, so each missing column means starting again without its rows."""
     dropped: dict[str, int] = {}
+    untried = 0
     while len(rows):
         response = None
         try:
-            response = one_number_per_row(Evaluator(env), submodel.response, rows)
-            if isinstance(family, Binomial):
-                response = np.column_stack([response, 1 - response])
+            response = read_response(Evaluator(env), submodel.response, family, rows)
+            if response.values.ndim > 1 and not (tried := response.values.sum(axis=1) > 0).all():
+                rows, untried = rows.keep(tried), untried + int(np.sum(~tried))
+                continue
             design = new_design()
             pieces = list(design.pieces(rows))
             for piece in pieces:
                 if piece.index is not None:
                     require_ids(piece.index, piece.rows)
-            return Observations(design, family, rows, response, pieces, dropped)
+            return Observations(design, family, rows, response, pieces, dropped, untried)
         except MissingValues as missing:
             if response is not None:
                 if not drop:
@@ -107,4 +145,5 @@ def _observe(
                 dropped[missing.column] = dropped.get(missing.column, 0) + int(missing.where.sum())
             rows = rows.keep(~missing.where)
     cause = f"lacks one of {list(dropped)}" if dropped else f"of {rows.table.title} lacks {text(submodel.response)}"
+    cause += " or has no trials" * bool(untried)
     raise DataError(f"There are no rows to fit: every row {cause}. Remove this outcome, or check the data.")

@@ -8,7 +8,7 @@ import numpy as np
 from jointinla.errors import ArgumentError, some, suggest
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects, sds_and_correlations
-from jointinla.model.model import Model, multiplier
+from jointinla.model.model import Model, Outcome, multiplier
 
 _ROUNDING = 1e-10
 
@@ -21,10 +21,19 @@ def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random
     responses = []
     for outcome in model.outcomes:
         parts = [multiplier(part.factors, scalars) * (part.design @ field + part.offset) for part in outcome.parts]
-        responses.append(
-            outcome.family.sample(outcome.response, np.sum(parts, axis=0), scalars[list(outcome.scalars)].tolist(), rng)
-        )
+        responses.append(_draw_response(outcome, np.sum(parts, axis=0), scalars[list(outcome.scalars)].tolist(), rng))
     return responses
+
+
+def _draw_response(outcome: Outcome, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
+    try:
+        with np.errstate(over="raise", divide="raise", invalid="raise"):
+            return outcome.family.sample(outcome.response, eta, parameters, rng)
+    except (ArithmeticError, ValueError) as error:
+        raise ArgumentError(
+            f"Outcome {outcome.name!r} cannot be drawn ({error}). Check the values of the family's parameters, and "
+            f"those that make its predictor run from {eta.min():.3g} to {eta.max():.3g}."
+        ) from error
 
 
 def _check(model: Model, values: Mapping[str, float]) -> None:

@@ -1,7 +1,7 @@
 """What an engine is, and what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -85,6 +85,7 @@ class Diagnostics:
     advice: str = ""  # what to do if a check fails
     laplace_error: float | None = None  # of classical INLA, in posterior sds; None if it was not measured
     notes: tuple[str, ...] = ()
+    constant_share: dict[str, float] = field(default_factory=dict)  # of subjects who never leave one end, by outcome
 
     @property
     def ok(self) -> bool:

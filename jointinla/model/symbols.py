@@ -167,7 +167,8 @@ def _arctan(x: Symbol) -> Symbol:
 
 def _log_add_exp(a: Any, b: Symbol) -> Symbol:
     gap = a - b
-    return _choose(gap, a, b) + np.log(1 + np.exp(_choose(gap, -gap, gap)))
+    less: Any = _choose(gap, -gap, gap)
+    return _choose(gap, a, b) + np.log(1 + np.exp(less))
 
 
 def _expm1(x: Any) -> Symbol:

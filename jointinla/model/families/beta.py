@@ -14,7 +14,7 @@ from jointinla.model.arrays import Array
 from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.links import LINKS, PROBABILITY_LINKS
 
-_FRACTION_STEPS = 14
+_LEAST_LOG = -150  # of the mean: derivatives divide by its fourth power
 _SHRINKAGE = 0.01  # of the working response toward the mean, so that no value near a bound sets the priors' scale
 _ROUNDING = 1e-9  # of `censor`: 42 - 41.99 is not quite 0.01
 
@@ -30,10 +30,10 @@ class Beta(Family):
     name = "beta"
     parameters = ("phi",)
     links = PROBABILITY_LINKS
-    support = "between its bounds, and at a bound only with censor="
+    support = "inside its bounds"
     remedy = (
-        "Give the range as ji.Beta(bounds=(low, high)), and add censor= for values at its ends, such as half a "
-        "point of a score. For a count out of a total, use 'binomial'."
+        "The bounds are 0 and 1 unless given, as in ji.Beta(bounds=(0, 42)). A value at a bound needs censor=, such "
+        "as half a point of a score. For a count out of a total, use 'binomial'."
     )
     bounds: tuple[float, float] = (0, 1)
     censor: float = 0
@@ -65,8 +65,8 @@ class Beta(Family):
         return above.astype(int) - below
 
     def describe(self, y: Array) -> str:
-        (low, high), ends = self.bounds, self.ends(y)
-        censored = f"; within {self.censor:g} of them, {sum(ends < 0)} low and {sum(ends > 0)} high row(s) are censored"
+        (low, high), (below, _, above) = self.bounds, np.bincount(self.ends(y) + 1, minlength=3)
+        censored = f"; within {self.censor:g} of them, {below} low and {above} high row(s) are censored"
         return f"{super().describe(y)} and bounds {low:g} and {high:g}" + censored * bool(self.censor)
 
     def inside(self, y: Array) -> Array:
@@ -105,7 +105,7 @@ class Beta(Family):
             odds = np.exp(eta)
             return odds * (phi / (1 + odds)), phi / (1 + odds)
         log_mean, log_rest = self._log_probabilities(eta)
-        return phi * np.exp(np.maximum(log_mean, -150)), phi * np.exp(np.maximum(log_rest, -150))
+        return phi * np.exp(np.maximum(log_mean, _LEAST_LOG)), phi * np.exp(np.maximum(log_rest, _LEAST_LOG))
 
     def _log_below(self, y: Any, eta: Any, phi: Any) -> Any:
         return _log_beta_cdf(self.censor / self._width, *self._shapes(eta, phi), phi)
@@ -124,7 +124,8 @@ def _log_beta_cdf(x: float, a: Any, b: Any, total: Any) -> Any:
     lower = a + 1 > x * (total + 2)
     p, q, point = np.where(lower, a, b), np.where(lower, b, a), np.where(lower, x, 1 - x)
     fraction = 1.0
-    for m in range(_FRACTION_STEPS, -1, -1):
+    steps = min(40, 2 + math.ceil(75 * x ** (1 / 3)))  # for an error under 1e-6 while the total is at most 5,000
+    for m in range(steps, -1, -1):
         fraction = 1 - (p + m) * (total + m) * point / ((p + 2 * m) * (p + 2 * m + 1) * fraction)
         if m:
             fraction = 1 + m * (q - m) * point / ((p + 2 * m - 1) * (p + 2 * m) * fraction)

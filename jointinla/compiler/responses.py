@@ -1,0 +1,109 @@
+"""Read a response in the form that its family takes, and write a simulated one back in the user's form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointinla.compiler.columns import one_number_per_row, per_row
+from jointinla.compiler.rows import Rows
+from jointinla.errors import DataError, some
+from jointinla.formula.evaluation import Evaluator
+from jointinla.formula.syntax import Node, is_call, text, unwrap
+from jointinla.formula.values import Categories, level_name
+from jointinla.model.arrays import Array
+from jointinla.model.families import Binomial, Family
+
+_MOST_SHOWN = 4
+_BOOLEANS = pd.Index([False, True], dtype="boolean")
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    node: Node
+    values: Array  # for the binomial, a column of successes and one of failures
+    levels: pd.Index | None = None  # the failure and the success, if they are not written as numbers
+
+    def columns(self, values: Array, rows: Rows) -> dict[str, Any]:
+        """Whole columns by name, from which `values` would be read in `rows`. Their other rows are missing."""
+        whole = np.full((len(rows.table), values[0].size), np.nan)
+        whole[rows.positions] = values.reshape(len(rows), -1)
+        if is_call(pair := unwrap(self.node), "cbind"):
+            return {
+                text(own): column
+                for own, other, column in zip(pair.args, pair.args[::-1], whole.T, strict=True)
+                if not (is_call(rest := unwrap(own), "-", arity=2) and text(rest.args[1]) == text(other))  # n - y
+            }
+        if self.levels is None:
+            return {text(self.node): whole[:, 0]}
+        column = pd.Categorical.from_codes(np.nan_to_num(whole[:, 0], nan=-1).astype(int), self.levels)
+        return {text(self.node): column.astype("boolean") if self.levels.dtype == "boolean" else column}
+
+
+def read_response(evaluate: Evaluator, node: Node, family: Family, rows: Rows) -> Response:
+    if is_call(pair := unwrap(node), "cbind"):
+        if len(pair.args) != 2 or not isinstance(family, Binomial):
+            raise pair.error(
+                "cbind(successes, failures) is two columns of counts, and needs family='binomial'. For several "
+                "outcomes, write c(x, y)."
+            )
+        response = Response(node, np.column_stack([one_number_per_row(evaluate, arg, rows) for arg in pair.args]))
+    elif isinstance(family, Binomial):
+        response = _binary(evaluate, node, rows)
+    else:
+        response = Response(node, _numbers(evaluate, node, rows))
+    _require_support(response, family, rows)
+    return response
+
+
+def _numbers(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
+    try:
+        return one_number_per_row(evaluate, node, rows)
+    except DataError as error:
+        if isinstance(value := per_row(evaluate, node, rows), Categories) and len(value.used()) == 2:
+            raise DataError(f"{error} If it is a binary outcome, pass family='binomial'.") from None
+        raise
+
+
+def _binary(evaluate: Evaluator, node: Node, rows: Rows) -> Response:
+    value = per_row(evaluate, node, rows)
+    if isinstance(value, Categories):
+        levels = _two_levels(value, text(node))
+        successes = value.recode(levels, text(node)).codes * 1.0
+    else:
+        levels, successes = _BOOLEANS if value.dtype == bool else None, one_number_per_row(evaluate, node, rows)
+    return Response(node, np.column_stack([successes, 1 - successes]), levels)
+
+
+def _two_levels(value: Categories, label: str) -> pd.Index:
+    """As in R, the second is the success. A single level is left to be refused as a constant response."""
+    levels = value.used()
+    names = [level_name(level).strip().casefold() for level in levels]
+    if len(levels) > 2:
+        problem = f"has {len(levels)} levels, {some(levels)}, and a binary response has two"
+    elif not value.declared and names != sorted(set(names)):
+        problem = f"has the levels {some(levels)}, whose order depends on capitals or blanks"
+    else:
+        return levels
+    raise DataError(
+        f"{label} {problem}. Mend the values, or name the success: ({label} == {levels[-1:].tolist()[0]!r}) ~ ..."
+    )
+
+
+def _require_support(response: Response, family: Family, rows: Rows) -> None:
+    if not (outside := ~family.inside(response.values)).any():
+        return
+    wrong = response.values[outside].reshape(outside.sum(), -1)
+    values, counts = np.unique(
+        wrong if is_call(unwrap(response.node), "cbind") else wrong[:, :1], axis=0, return_counts=True
+    )
+    found = [
+        f"{' and '.join(map(level_name, values[j].tolist()))} in {counts[j]}"
+        for j in np.argsort(-counts, kind="stable")[:_MOST_SHOWN]
+    ]
+    raise DataError(
+        f"{text(response.node)} must be {family.support} for the {family.name} family, but is not in "
+        f"{rows.describe(outside)}. It is {', '.join(found)}{', ...' * (len(counts) > _MOST_SHOWN)} of them. "
+        f"{family.remedy}"
+    )

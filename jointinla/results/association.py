@@ -1,8 +1,9 @@
-"""The slope of one outcome on others, from the covariance that the model implies for any design of random effects."""
+"""The slope of one outcome's mean on others, for any families and any design of random effects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement, product
+from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -11,142 +12,156 @@ from scipy.sparse.csgraph import connected_components
 
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.rows import Rows
-from jointinla.engines.posterior import Points
+from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError, DataError, some
-from jointinla.formula.latent import Index
 from jointinla.model.arrays import Array
-from jointinla.model.model import Factors, Model, multiplier
-from jointinla.results import population, statistics
+from jointinla.model.families import Family, Gaussian, StudentT
+from jointinla.results import conditional, integrals, population, regression, sampling, statistics
+from jointinla.results.covariates import Covariate
+from jointinla.results.predictors import Key, Parameters, Predictors
 
-_CELLS_AT_ONCE = 2**17
-
-Pair = tuple[int, int]  # positions among the outcome, which is 0, and the covariates
+_SUBJECTS = 16  # that stand for all, away from the posterior mean
+_NODES, _NODES_AT_ONCE = 2**19, 2**17  # for each time and covariate
+_INNER_NODES = 16
 
 
 @dataclass(frozen=True)
-class _Effects:
-    """Some of a block's effects, times the factors of the copies that they come through."""
+class Association:
+    compiled: CompiledModel
+    posterior: Posterior
+    outcome: str
+    covariates: Sequence[str]
+    adjust: Sequence[str]
+    lag: float
+    profile: Mapping[str, Any]
+    values: Mapping[str, float]
+    kind: str
 
-    block: int
-    places: tuple[int, ...]
-    factors: Factors
+    def table(self, at: Array | None) -> pd.DataFrame:
+        """Indexed by time and covariate."""
+        compiled, names, lag = self.compiled, self._names, self.lag
+        if len(others := [own.name for own in self._given if not own.normal]) > conditional.MOST_NON_NORMAL:
+            raise ArgumentError(
+                f"An association can condition on {conditional.MOST_NON_NORMAL} outcomes that are neither Gaussian nor "
+                f"lognormal, but here are {some(others)}. Leave some out."
+            )
+        subjects = population.subjects(compiled, names, self._with_means, self.profile, at is not None or bool(lag))
+        time = subjects.dataset.time or "time"
+        times = population.default_times(compiled, names, subjects.dataset, lag) if at is None else at
+        occasions = population.occasions(compiled, names, subjects.dataset) if lag else set()
+        tables = []
+        for moment in times:
+            try:
+                predictors = self._predictors(subjects, moment, occasions)
+            except DataError as error:
+                unset = population.columns(compiled, names, self._with_means) - {time, *self.profile}
+                remedy = f" To give all subjects one value of {some(sorted(unset))}, pass profile=." if unset else ""
+                raise DataError(f"The association at {time} = {moment:g} cannot be computed. {error}{remedy}") from None
+            _require_linked(names, predictors.linked, lag)
+            tables.append(statistics.of_draws(self._slopes(predictors), self._draws.weights))
+        index = pd.MultiIndex.from_product([times, self.covariates], names=[time, "covariate"])
+        return pd.DataFrame(np.vstack(tables), index, statistics.STATISTICS)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [self.outcome, *self.covariates, *self.adjust]
+
+    @cached_property
+    def _given(self) -> list[Covariate]:
+        return [Covariate(name, self.compiled.observed[name]) for name in self._names[1:]]
+
+    @cached_property
+    def _curved(self) -> bool:
+        """Whether the outcome's mean, on the scale asked for, is other than its predictor."""
+        return self.kind == "mean" and type(self._family(self.outcome)) not in (Gaussian, StudentT)
+
+    @cached_property
+    def _with_means(self) -> list[str]:
+        """The sub-models whose fixed terms matter. With none, the slope is a linear regression's."""
+        if self._curved:
+            return self._names
+        return [] if all(type(own.seen.family) is Gaussian for own in self._given) else self._names[1:]
+
+    @cached_property
+    def _draws(self) -> Points:
+        return sampling.joint_draws(self.compiled.model, self.posterior) if self._with_means else self.posterior.draws
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self.compiled.model, self._draws.theta)
+
+    @cached_property
+    def _centre(self) -> Parameters:
+        return Parameters(self.compiled.model, self._draws.theta @ self._draws.weights[:, None])
+
+    def _family(self, name: str) -> Family:
+        return self.compiled.observed[name].family
+
+    def _predictors(self, subjects: Rows, time: float, occasions: set[population.Key]) -> Predictors:
+        pieces = []
+        for position, name in enumerate(self._names):
+            design, times = (
+                self.compiled.observed[name].design,
+                np.full(len(subjects), time - self.lag * (position > 0)),
+            )
+            rows = replace(subjects, times=times.astype(float)).borrowing(design.table)
+            pieces.append(list(design.pieces(rows, random_only=name not in self._with_means)))
+        positions = range(len(pieces))
+        pairs: list[Key] = list(combinations_with_replacement(positions, 2))
+        # The outcome's own variance plays no part in a linear regression.
+        keys = [*pairs, *((a,) for a in positions)] if self._with_means else pairs[1:]
+        return Predictors(self.compiled, pieces, keys, len(subjects), occasions)
+
+    def _slopes(self, predictors: Predictors) -> Array:
+        if not self._with_means:
+            return regression.mean_slopes(predictors, self._parameters, self._names[1:])[: len(self.covariates)]
+        moments, means = predictors.moments(self._centre), []
+        for a, name in enumerate(self._names[1:], 1):
+            own = self._family(name), self._centre.of_family[name], moments[a,], np.sqrt(abs(moments[a, a]))
+            means.append(np.average(integrals.marginal_mean(*own)[:, 0], weights=predictors.counts))
+        return np.vstack([self._curved_slope(predictors, means, name) for name in self.covariates])
+
+    def _curved_slope(self, predictors: Predictors, means: Sequence[float], varied: str) -> Array:
+        """All subjects are evaluated at the posterior mean, and a few tell how the slope varies around it."""
+        ends = [
+            own.ends(self.values.get(own.name), mean, own.name == varied)
+            for own, mean in zip(self._given, means, strict=True)
+        ]
+        (step,) = np.diff(ends[self.covariates.index(varied)])
+        nodes = len(conditional.grid(sum(not own.normal for own in self._given))[1])
+        nodes *= _INNER_NODES if self._curved else 4
+
+        def slope(parameters: Parameters, rows: Array, counts: Array) -> Array:
+            moments = {key: own.ravel() for key, own in predictors.moments(parameters, rows).items()}
+            of_family = {name: np.tile(own, len(rows)) for name, own in parameters.of_family.items()}
+            changes = [
+                self._change(_at(moments, cells), _at(of_family, cells), ends)
+                for cells in statistics.chunks(len(rows) * parameters.size, nodes, _NODES_AT_ONCE)
+            ]
+            return np.asarray(counts[None] @ np.concatenate(changes).reshape(len(rows), -1) / (step * counts.sum()))
+
+        few, model = predictors.representatives(_SUBJECTS), self.compiled.model
+        count = _NODES // (nodes * len(few[0]))
+        slopes = sampling.emulated(lambda theta: slope(Parameters(model, theta), *few), self._draws, count)
+        if len(predictors.counts) > _SUBJECTS:
+            slopes += slope(self._centre, np.arange(len(predictors.counts)), predictors.counts)
+            slopes -= slope(self._centre, *few)
+        return slopes
+
+    def _change(self, moments: Mapping[Key, Array], of_family: Mapping[str, Array], ends: Sequence[Array]) -> Array:
+        def average(mean: Array, sd: Array) -> Array:
+            family = self._family(self.outcome)
+            return integrals.marginal_mean(family, of_family[self.outcome], mean, sd) if self._curved else mean
+
+        return conditional.change(moments, self._given, ends, of_family, average)
 
 
-@dataclass(frozen=True, eq=False)
-class _Loading:
-    """How a predictor depends on some effects, with a row for each subject."""
-
-    effects: _Effects
-    values: Array
-    rows: Rows
-    index: Index
+def _at(arrays: Mapping[Any, Array], cells: slice) -> dict[Any, Array]:
+    return {key: values[..., cells] for key, values in arrays.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class _Term:
-    """Two predictors' covariance is a sum of terms: `products` of loadings times the covariances of their effects."""
-
-    left: _Effects
-    right: _Effects
-    products: Array
-
-
-class _Covariances:
-    """The entries that terms ask for, with a column for each draw. They are kept, as all times ask for the same."""
-
-    def __init__(self, model: Model, theta: Array) -> None:
-        self._blocks, self._scalars = model.by_block(theta), model.scalar_values(theta)
-        self.noise = {outcome.name: self._scalars[outcome.scalars[0]] ** 2 for outcome in model.outcomes}
-        self._roots: dict[int, Array] = {}
-        self._entries: dict[tuple[_Effects, _Effects], Array] = {}
-
-    def of(self, left: _Effects, right: _Effects) -> Array:
-        if left.block not in self._roots:
-            block, theta = self._blocks[left.block]
-            self._roots[left.block] = block.root(theta)
-        if (left, right) not in self._entries:
-            root, factor = self._roots[left.block], multiplier(left.factors + right.factors, self._scalars)
-            entries = [np.einsum("kd,kd->d", root[i], root[j]) for i, j in product(left.places, right.places)]
-            self._entries[left, right] = np.array(entries) * factor
-        return self._entries[left, right]
-
-
-def association(
-    compiled: CompiledModel,
-    draws: Points,
-    outcome: str,
-    covariates: Sequence[str],
-    adjust: Sequence[str],
-    at: Array | None,
-    lag: float,
-    profile: Mapping[str, Any],
-) -> pd.DataFrame:
-    """Indexed by time and covariate."""
-    names = [outcome, *covariates, *adjust]
-    subjects = population.subjects(compiled, names, profile, timed=at is not None or bool(lag))
-    time = subjects.dataset.time or "time"
-    times = population.default_times(compiled, names, subjects.dataset, lag) if at is None else at
-    occasions = population.occasions(compiled, names, subjects.dataset) if lag else set()
-    covariances, tables = _Covariances(compiled.model, draws.theta), []
-    noise = [covariances.noise[name] for name in names[1:]]
-    for moment in times:
-        try:
-            loadings = [_loadings(compiled, name, subjects, moment - lag * (j > 0)) for j, name in enumerate(names)]
-        except DataError as error:
-            unset = population.columns(compiled, names) - {time, *profile}
-            remedy = f" To give all subjects one value of {some(sorted(unset))}, pass profile=." if unset else ""
-            raise DataError(f"The association at {time} = {moment:g} cannot be computed. {error}{remedy}") from None
-        terms = _terms(compiled, loadings, occasions)
-        _require_linked(names, terms, lag)
-        slopes = _mean_slopes(terms, covariances, noise, len(subjects))
-        tables.append(statistics.of_draws(slopes[: len(covariates)], draws.weights))
-    index = pd.MultiIndex.from_product([times, covariates], names=[time, "covariate"])
-    return pd.DataFrame(np.vstack(tables), index, statistics.STATISTICS)
-
-
-def _loadings(compiled: CompiledModel, name: str, subjects: Rows, time: float) -> list[_Loading]:
-    layout, design = compiled.layout, compiled.observed[name].design
-    rows = replace(subjects, times=np.full(len(subjects), time, float)).borrowing(design.table)
-    loadings = []
-    for piece in design.pieces(rows, random_only=True):
-        assert piece.target is not None
-        assert piece.index is not None
-        blocks, places = np.array(layout.places[piece.target]).T
-        for block in np.unique(blocks).tolist():
-            effects = _Effects(block, tuple(places[blocks == block].tolist()), layout.factors(piece))
-            loadings.append(_Loading(effects, piece.values[:, blocks == block], piece.rows, piece.index))
-    return loadings
-
-
-def _terms(
-    compiled: CompiledModel, loadings: Sequence[Sequence[_Loading]], occasions: set[tuple[str, ...]]
-) -> dict[Pair, list[_Term]]:
-    """For each pair that shares effects. The outcome's own variance plays no part in a regression, and is left out."""
-    terms: dict[Pair, list[_Term]] = {}
-    for a, b in list(combinations_with_replacement(range(len(loadings)), 2))[1:]:
-        for left, right in product(loadings[a], loadings[b]):
-            across_lag = a == 0 and (left.index.key in occasions or right.index.key in occasions)
-            if left.effects.block == right.effects.block and not across_lag:
-                shared = _same_level(compiled, left, right)
-                products = np.einsum("s,si,sj->sij", shared, left.values, right.values).reshape(len(shared), -1)
-                if shared.any():  # a link, even where the loadings are zero
-                    terms.setdefault((a, b), [])
-                if products.any():
-                    terms[a, b].append(_Term(left.effects, right.effects, products))
-    return terms
-
-
-def _same_level(compiled: CompiledModel, left: _Loading, right: _Loading) -> Array:
-    """A copy of a term may pick its levels by other columns, and shares an effect only where they agree."""
-    if left.index.key == right.index.key:
-        return np.ones(len(left.values))
-    group = compiled.layout.blocks[left.effects.block].group
-    first, second = (group.codes(replace(own.rows, times=None), own.index) for own in (left, right))
-    return np.asarray(first == second, float)
-
-
-def _require_linked(names: Sequence[str], terms: Mapping[Pair, Sequence[_Term]], lag: float) -> None:
-    linked = np.array([[(a, b) in terms for b in range(len(names))] for a in range(len(names))])
+def _require_linked(names: Sequence[str], pairs: set[Key], lag: float) -> None:
+    linked = np.array([[(a, b) in pairs for b in range(len(names))] for a in range(len(names))])
     _, component = connected_components(linked, directed=False)
     if len(apart := np.flatnonzero(component != component[0])):
         raise ArgumentError(
@@ -154,46 +169,3 @@ def _require_linked(names: Sequence[str], terms: Mapping[Pair, Sequence[_Term]],
             "says nothing of their association. Correlate their random effects, with c(...) or block=, or let one "
             "copy the other."
         )
-
-
-def _mean_slopes(
-    terms: Mapping[Pair, Sequence[_Term]], covariances: _Covariances, noise: Sequence[Array], subjects: int
-) -> Array:
-    """The regression of the outcome on the covariates, for each draw, averaged over subjects."""
-    size, draws = len(noise), len(noise[0])
-    products = {pair: np.hstack([term.products for term in own]) for pair, own in terms.items() if own}
-    entries = {pair: np.vstack([covariances.of(term.left, term.right) for term in terms[pair]]) for pair in products}
-    distinct, counts = _distinct_rows(np.hstack([np.zeros((subjects, 1)), *products.values()]))
-    total = np.zeros((size, draws))
-    for chunk in statistics.chunks(len(distinct), draws, _CELLS_AT_ONCE):
-        rows = distinct[chunk]
-        upper = {pair: products[pair][rows] @ entries[pair] for pair in products}
-        slopes = _regress(upper, noise, (len(rows), draws))
-        total += [counts[chunk] @ slope for slope in slopes]
-    return total / subjects
-
-
-def _distinct_rows(matrix: Array) -> tuple[Array, Array]:
-    """The position and the count of each. Comparing rows as bytes is much faster than `np.unique(axis=0)`."""
-    rows = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
-    _, first, counts = np.unique(rows, return_index=True, return_counts=True)
-    return first, counts.astype(float)
-
-
-def _regress(upper: dict[Pair, Array], noise: Sequence[Array], shape: tuple[int, int]) -> list[Array]:
-    """Gaussian elimination on whole arrays, since LAPACK is slow on many tiny systems. `upper` is overwritten."""
-    last = len(noise)
-    for b in range(1, last + 1):
-        upper |= {(a, b): np.zeros(shape) for a in range(b + 1) if (a, b) not in upper}
-        upper[b, b] += noise[b - 1]
-    for pivot in range(last, 1, -1):
-        for b in range(1, pivot):
-            ratio = upper[b, pivot] / upper[pivot, pivot]
-            for a in range(b + 1):
-                upper[a, b] -= ratio * upper[a, pivot]
-    slopes: list[Array] = []
-    for b in range(1, last + 1):
-        for a, slope in enumerate(slopes, 1):
-            upper[0, b] -= upper[a, b] * slope
-        slopes.append(upper[0, b] / upper[b, b])
-    return slopes

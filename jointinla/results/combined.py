@@ -1,5 +1,6 @@
 """An outcome's coefficients and random effects with those of its copies folded in, as in `gamma * beta_x + beta_y`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -21,37 +22,54 @@ from jointinla.model.parameters import Parameter
 from jointinla.results import sampling, statistics
 
 _CELLS_AT_ONCE = 2**22
-_POINTS, _SECONDS = (
-    (256, 4096),
-    0.05,
-)  # the least and the most thetas for the coefficients' covariance, and their budget
 
 
 @dataclass(frozen=True, eq=False)
-class _Folded:
+class Fold:
     """Columns that span some pieces, and each piece's columns in terms of them."""
 
     labels: list[str]
     pieces: Sequence[Piece]
     mixings: list[Array]
+    columns: Array
+
+    def coefficients(self, outcome: str) -> list[Parameter]:
+        return [Parameter(f"{outcome}~{label}", "fixed", outcome, label) for label in self.labels]
 
 
 def combined(compiled: CompiledModel, posterior: Posterior, outcome: str) -> pd.DataFrame:
-    folds: dict[str | None, list[_Folded]] = {}  # by grouping; None for the fixed effects
-    pieces = [piece for piece in compiled.observed[outcome].pieces if piece.target is not None]
-    for index in dict.fromkeys(_grouping(piece) for piece in pieces):
-        own = [piece for piece in pieces if _grouping(piece) == index]
-        folds[index] = [_fold(compiled, applying, suffix) for suffix, applying in _by_level(own)]
-    fixed = folds.pop(None)
-    parameters = [Parameter(f"{outcome}~{label}", "fixed", outcome, label) for fold in fixed for label in fold.labels]
-    tables = [_coefficients(compiled, posterior, fixed)] if parameters else []
+    parameters, fixed = _fixed(compiled, posterior, outcome)
+    tables = [fixed]
     theta, weights = posterior.draws
     scalars = compiled.model.scalar_values(theta)
     roots = [block.root(own) for block, own in compiled.model.by_block(theta)]
-    for index, fold in ((index, fold) for index, own_folds in folds.items() for fold in own_folds if fold.labels):
-        parameters += covariance_parameters([(outcome, label) for label in fold.labels], str(index))
-        tables.append(statistics.of_draws(_effects(compiled, fold, scalars, roots), weights))
-    return statistics.labelled(parameters, np.vstack([np.empty((0, len(statistics.STATISTICS))), *tables]))
+    for index in filter(None, dict.fromkeys(map(_grouping, compiled.observed[outcome].pieces))):
+        for own in _folds(compiled, outcome, index):
+            parameters += covariance_parameters([(outcome, label) for label in own.labels], index)
+            tables.append(statistics.of_draws(_effects(compiled, own, scalars, roots), weights))
+    return statistics.labelled(parameters, np.vstack(tables))
+
+
+def fixed_effects(compiled: CompiledModel, posterior: Posterior, outcome: str) -> pd.DataFrame:
+    return statistics.labelled(*_fixed(compiled, posterior, outcome))
+
+
+def coefficients_at(compiled: CompiledModel, folds: Sequence[Fold], theta: Array, coefficients: Array) -> Array:
+    scalars, maps = compiled.model.scalar_values(theta), _coefficient_maps(compiled, folds)
+    return np.asarray(np.sum([multiplier(key, scalars) * (own @ coefficients) for key, own in maps.items()], axis=0))
+
+
+def _fixed(compiled: CompiledModel, posterior: Posterior, outcome: str) -> tuple[list[Parameter], Array]:
+    if not (folds := _folds(compiled, outcome, None)):
+        return [], statistics.EMPTY
+    parameters = [parameter for own in folds for parameter in own.coefficients(outcome)]
+    return parameters, _coefficients(compiled, posterior, folds)
+
+
+def _folds(compiled: CompiledModel, outcome: str, grouping: str | None) -> list[Fold]:
+    """Of one grouping's effects, or of the coefficients."""
+    pieces = [piece for piece in compiled.observed[outcome].pieces if piece.target and _grouping(piece) == grouping]
+    return [own for suffix, applying in by_level(pieces) if (own := fold(compiled, applying, suffix)).labels]
 
 
 def _grouping(piece: Piece) -> str | None:
@@ -63,13 +81,17 @@ def _levels(piece: Piece) -> list[tuple[str, str]]:
     return [(text(scale.copy.by), scale.level) for scale in piece.scales if scale.copy.by is not None]
 
 
-def _by_level(pieces: Sequence[Piece]) -> Iterator[tuple[str, list[Piece]]]:
+def by_level(pieces: Sequence[Piece]) -> Iterator[tuple[str, list[Piece]]]:
     """With `by=`, each level has its own sums. Yields its suffix, and its pieces as if all rows had that level."""
-    origins = [(piece.target, piece.index, piece.rows, *(scale.copy for scale in piece.scales)) for piece in pieces]
+    origins, met = [], Counter[object]()
+    for piece in pieces:
+        origin = piece.target, piece.index, piece.rows, *(scale.copy for scale in piece.scales)
+        met[origin, *_levels(piece)] += 1  # only their order tells offsets apart
+        origins.append((origin, met[origin, *_levels(piece)]))
     whole: dict[object, Array] = {}
     choices: dict[str, dict[tuple[str, str], None]] = {}
-    for origin, piece in zip(origins, pieces, strict=True):
-        whole[origin] = whole.get(origin, 0) + piece.values if _levels(piece) else piece.values
+    for key, piece in zip(origins, pieces, strict=True):
+        whole[key] = whole.get(key, 0) + piece.values if _levels(piece) else piece.values
         for by, level in _levels(piece):
             choices.setdefault(by, {})[by, level] = None
     for chosen in product(*choices.values()):
@@ -77,7 +99,7 @@ def _by_level(pieces: Sequence[Piece]) -> Iterator[tuple[str, list[Piece]]]:
         yield "".join(level for _, level in chosen), [replace(piece, values=whole[key]) for key, piece in applying]
 
 
-def _fold(compiled: CompiledModel, pieces: Sequence[Piece], suffix: str) -> _Folded:
+def fold(compiled: CompiledModel, pieces: Sequence[Piece], suffix: str) -> Fold:
     """The outcome's own columns come first. A copied column is added only if the earlier ones do not span it."""
     names, own = [], []
     for piece in pieces:
@@ -87,9 +109,9 @@ def _fold(compiled: CompiledModel, pieces: Sequence[Piece], suffix: str) -> _Fol
         labels = (design.fixed if term is None else design.random[term]).labels
         names += [(source, label) for label in labels]
         own += [not piece.copied] * len(labels)
-    mixing, folded = np.eye(len(names)), []
+    mixing, folded, columns = np.eye(len(names)), [], np.hstack([piece.values for piece in pieces])
     if not all(own):
-        conditioning = Conditioning(np.hstack([piece.values for piece in pieces]))
+        conditioning = Conditioning(columns)
         folded = [j for j in conditioning.aliased if not own[j]]
         mixing[:, folded] = -conditioning.basis[:, folded] * conditioning.length[folded]
     kept, labels = np.setdiff1d(np.arange(len(names)), folded), []
@@ -99,19 +121,15 @@ def _fold(compiled: CompiledModel, pieces: Sequence[Piece], suffix: str) -> _Fol
             label = f"{source}:{label}"
         labels.append(label)
     mixings = np.split(mixing[kept], np.cumsum([piece.values.shape[1] for piece in pieces])[:-1], axis=1)
-    return _Folded([label + suffix for label in labels], pieces, mixings)
+    return Fold([label + suffix for label in labels], pieces, mixings, columns[:, kept])
 
 
-def _coefficients(compiled: CompiledModel, posterior: Posterior, folds: Sequence[_Folded]) -> Array:
+def _coefficients(compiled: CompiledModel, posterior: Posterior, folds: Sequence[Fold]) -> Array:
     """The means are known at every point. The variances need a new solve, which a few points get."""
-    maps = _coefficient_maps(compiled, folds)
-    scalars = compiled.model.scalar_values(posterior.points.theta)
-    every = np.sum(
-        [multiplier(key, scalars) * (own @ posterior.coefficients.mean) for key, own in maps.items()], axis=0
-    )
+    every = coefficients_at(compiled, folds, posterior.points.theta, posterior.coefficients.mean)
     if not posterior.coefficients.variance.any():
         return statistics.of_draws(every, posterior.points.weights)
-    theta, weights = posterior.points.thinned(int(np.clip(_SECONDS / max(posterior.conditional.cost, 1e-9), *_POINTS)))
+    maps, (theta, weights) = _coefficient_maps(compiled, folds), sampling.affordable(posterior, posterior.points)
     means, variances, thirds = np.zeros((3, len(every), len(weights)))
     skewness = sampling.skewness(posterior)
     for chunk in statistics.chunks(len(weights), len(compiled.layout.coefficients) ** 2, _CELLS_AT_ONCE):
@@ -131,7 +149,7 @@ def _coefficients(compiled: CompiledModel, posterior: Posterior, folds: Sequence
     return statistics.of_mixture(Moments(means, variances, thirds if skewness.any() else None), weights)
 
 
-def _coefficient_maps(compiled: CompiledModel, folds: Sequence[_Folded]) -> dict[Factors, Array]:
+def _coefficient_maps(compiled: CompiledModel, folds: Sequence[Fold]) -> dict[Factors, Array]:
     """The combined coefficients are `sum(c * matrix) @ coefficients`, with a matrix for each product of factors."""
     layout, stop = compiled.layout, 0
     shape = sum(len(fold.labels) for fold in folds), len(layout.coefficients)
@@ -144,7 +162,7 @@ def _coefficient_maps(compiled: CompiledModel, folds: Sequence[_Folded]) -> dict
     return maps
 
 
-def _effects(compiled: CompiledModel, fold: _Folded, scalars: Array, roots: Sequence[Array]) -> Array:
+def _effects(compiled: CompiledModel, fold: Fold, scalars: Array, roots: Sequence[Array]) -> Array:
     """The sds and correlations of the combined effects, for each draw."""
     loadings: dict[int, Array] = {}
     for piece, mixing in zip(fold.pieces, fold.mixings, strict=True):

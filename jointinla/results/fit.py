@@ -13,7 +13,8 @@ from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
 from jointinla.results import arguments, marginals, mixtures, sampling, statistics
-from jointinla.results.association import association
+from jointinla.results.association import Association
+from jointinla.results.averaged import population_averaged
 from jointinla.results.combined import combined
 from jointinla.results.statistics import STATISTICS
 
@@ -89,15 +90,17 @@ class Fit:
         lag: float = 0,
         adjust: str | Sequence[str] | None = None,
         profile: Mapping[str, Any] | None = None,
-        value: float | None = None,
+        value: float | Mapping[str, float] | None = None,
         kind: str = "mean",
     ) -> pd.DataFrame:
         """The slope of E[outcome at t | observed covariate at t - lag], with a row for each time t in `at`.
 
         `adjust` lists other outcomes to hold fixed, also at t - lag. A list of covariates gives each one's slope with
-        the others held fixed, indexed by time and covariate. `profile` sets the other columns that the random effects
-        depend on; by default the slope is averaged over subjects. For Gaussian outcomes the slope is the same at
-        every `value` of the covariate, and for `kind` "mean" and "link".
+        the others held fixed, indexed by time and covariate. `profile` sets the other columns that the slope depends
+        on; by default it is averaged over subjects. `value` is the covariate's value, or a dict of values by name; by
+        default each is at its mean at that time. For a discrete covariate the slope is the change from `value` to one
+        more. `kind` is "mean" for the outcome's own scale, or "link" for its predictor. If all are Gaussian, neither
+        `value` nor `kind` changes the slope.
         """
         covariates, adjust = arguments.listed(covariate), arguments.listed(adjust)
         given, lag = [*covariates, *adjust], arguments.number("lag", lag)
@@ -108,13 +111,24 @@ class Fit:
         if outcome in given and not lag:
             raise ArgumentError(f"The outcome {outcome!r} can be its own covariate only at another time. Give a lag=.")
         require_choice("kind", kind, ["mean", "link"])
-        if value is not None:
-            arguments.number("value", value)
+        if not isinstance(value, Mapping):
+            value = {} if value is None else dict.fromkeys(covariates, value)
+        for name in value:
+            require_choice("covariate in value=:", name, given)
+        values = {name: arguments.number("value", own) for name, own in value.items()}
         if not isinstance(profile, Mapping | None):
             raise ArgumentError("profile= must be a dict from columns to values, such as {'age': 60}.")
         times = None if at is None else arguments.numbers("at", at)
-        table = association(self.model, self.posterior.draws, outcome, covariates, adjust, times, lag, profile or {})
+        question = Association(
+            self.model, self.posterior, outcome, covariates, adjust, lag, profile or {}, values, kind
+        )
+        table = question.table(times)
         return table.droplevel(1) if isinstance(covariate, str) else table
+
+    def population_averaged(self, outcome: str) -> pd.DataFrame:
+        """The coefficients of the link of the outcome's mean over all subjects, with its copies folded in."""
+        require_choice("sub-model", outcome, self.model.observed)
+        return population_averaged(self.model, self.posterior, outcome)
 
     def combined(self, outcome: str) -> pd.DataFrame:
         """An outcome's coefficients, sds and correlations with its copies folded in, comparable to a mixed model's."""
@@ -171,7 +185,7 @@ class Fit:
     @cached_property
     def _random(self) -> pd.DataFrame:
         nodes, conditional = self.model.random_nodes(), self.posterior.conditional
-        table = np.empty((0, len(STATISTICS)))
+        table = statistics.EMPTY
         if len(nodes):
             count = min(_EFFECT_CELLS / len(nodes), _EFFECT_SECONDS / max(conditional.cost, 1e-9))
             theta, weights = self.posterior.points.thinned(int(np.clip(count, *_EFFECT_POINTS)))

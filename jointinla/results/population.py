@@ -22,24 +22,27 @@ _DEFAULT_TIMES = 5
 Key = tuple[str, ...]  # the columns of a grouping
 
 
-def subjects(compiled: CompiledModel, names: Sequence[str], profile: Mapping[str, Any], timed: bool) -> Rows:
+def subjects(
+    compiled: CompiledModel, names: Sequence[str], with_means: Sequence[str], profile: Mapping[str, Any], timed: bool
+) -> Rows:
     """A row for each subject of the first outcome, or one row if all are alike, with the time column settled."""
-    _check_profile(compiled, profile)
-    dataset = compiled.dataset.with_time(compiled.dataset.time or _infer_time(compiled, names, profile, timed))
+    _check_profile(compiled, with_means, profile)
+    time = compiled.dataset.time or _infer_time(compiled, names, profile, timed)
+    dataset = compiled.dataset.with_time(time or _trend_time(compiled, with_means, profile, timed))
     rows = replace(compiled.observed[names[0]].rows, dataset=dataset, profile=profile)
     own_index = all(str(index) == group.name for name in names for _, index, group in _random(compiled, name))
-    if own_index and columns(compiled, names) <= {dataset.time, *profile}:
+    if own_index and columns(compiled, names, with_means) <= {dataset.time, *profile}:
         return rows.keep(np.zeros(1, int))
     if dataset.subject is None or dataset.subject not in rows.table:
         return rows
     return rows.keep(np.unique(dataset.subjects(rows.table, "association")[rows.positions], return_index=True)[1])
 
 
-def columns(compiled: CompiledModel, names: Sequence[str]) -> set[str]:
-    """All that the outcomes' random parts depend on, apart from the groupings."""
-    scales = [scale for name in names for piece, _, _ in _random(compiled, name) for scale in piece.scales]
-    by = [scale.copy.by for scale in scales if scale.copy.by is not None]
-    return _columns_in(compiled.dataset, [*_expressions(compiled, names), *by])
+def columns(compiled: CompiledModel, names: Sequence[str], with_means: Sequence[str]) -> set[str]:
+    """All but the groupings that the random parts of `names`, and the fixed parts of `with_means`, depend on."""
+    pieces = [piece for name in names for piece in compiled.observed[name].pieces if piece.index or name in with_means]
+    by = [scale.copy.by for piece in pieces for scale in piece.scales if scale.copy.by is not None]
+    return _columns_in(compiled.dataset, [*_expressions(compiled, names), *_trends(compiled, with_means), *by])
 
 
 def default_times(compiled: CompiledModel, names: Sequence[str], dataset: Dataset, lag: float) -> Array:
@@ -82,10 +85,10 @@ def occasions(compiled: CompiledModel, names: Sequence[str], dataset: Dataset) -
     return changing - lasting
 
 
-def _check_profile(compiled: CompiledModel, profile: Mapping[str, Any]) -> None:
+def _check_profile(compiled: CompiledModel, with_means: Sequence[str], profile: Mapping[str, Any]) -> None:
     groupings = {key for name in compiled.observed for _, index, _ in _random(compiled, name) for key in index.key}
     responses = _columns_in(compiled.dataset, [seen.design.submodel.response for seen in compiled.observed.values()])
-    used = columns(compiled, list(compiled.observed))
+    used = columns(compiled, list(compiled.observed), with_means)
     for name, value in profile.items():
         require_choice("column in profile=:", name, compiled.dataset.names())
         if name == compiled.dataset.time:
@@ -101,13 +104,34 @@ def _check_profile(compiled: CompiledModel, profile: Mapping[str, Any]) -> None:
 def _infer_time(compiled: CompiledModel, names: Sequence[str], profile: Mapping[str, Any], timed: bool) -> str | None:
     dataset = compiled.dataset
     numeric = {name for name in _columns_in(dataset, _expressions(compiled, names)) if _is_numeric(dataset, name)}
-    free = numeric - set(profile)
-    if len(free) > 1 or (timed and numeric and not free):
+    return _sole(numeric, profile, timed, "random")
+
+
+def _trend_time(compiled: CompiledModel, names: Sequence[str], profile: Mapping[str, Any], timed: bool) -> str | None:
+    """Failing the random effects: the one numeric column of the fixed terms that varies within a subject."""
+    dataset = compiled.dataset
+    numeric = {name for name in _columns_in(dataset, _trends(compiled, names)) if _is_numeric(dataset, name)}
+    changing = {name for name in numeric if _changes(dataset, name)}
+    return _sole(changing, profile, timed, "fixed")
+
+
+def _sole(candidates: set[str], profile: Mapping[str, Any], timed: bool, kind: str) -> str | None:
+    free = candidates - set(profile)
+    if len(free) > 1 or (timed and candidates and not free):
         raise ArgumentError(
-            f"The random effects vary with {some(sorted(numeric))}, and the time is not known. "
+            f"The {kind} effects vary with {some(sorted(candidates))}, and the time is not known. "
             "Fit with time= to name it, or set all other columns, but not the time, in profile=."
         )
     return free.pop() if free else None
+
+
+def _changes(dataset: Dataset, name: str) -> bool:
+    table = next(table for table in dataset.tables if name in table)
+    if dataset.subject is None or dataset.subject not in table:
+        return True
+    known = ~table[name].missing
+    subject, values = dataset.subjects(table, "association")[known], table[name].labels.codes[known]
+    return _count(subject, values) > _count(subject)
 
 
 def _is_numeric(dataset: Dataset, name: str) -> bool:
@@ -117,6 +141,13 @@ def _is_numeric(dataset: Dataset, name: str) -> bool:
 
 def _expressions(compiled: CompiledModel, names: Sequence[str]) -> list[Node]:
     return [node for name in names for node in compiled.observed[name].design.random_expressions()]
+
+
+def _trends(compiled: CompiledModel, names: Sequence[str]) -> list[Node]:
+    """The expressions of the fixed terms and offsets, those of copies too."""
+    pieces = [piece for name in names for piece in compiled.observed[name].pieces]
+    own = [compiled.observed[piece.target[0]].design.submodel for piece in pieces if piece.target and not piece.index]
+    return [node for submodel in own for node in (*submodel.fixed.variables.values(), *submodel.offsets)]
 
 
 def _columns_in(dataset: Dataset, nodes: Sequence[Node]) -> set[str]:

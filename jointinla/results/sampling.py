@@ -1,12 +1,57 @@
 """Joint draws of the coefficients and theta."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from jointinla.engines.posterior import Posterior
+from jointinla.engines.posterior import Points, Posterior
 from jointinla.model.arrays import Array
+from jointinla.model.model import Model
 from jointinla.results import skewed, statistics
 
 _CELLS_AT_ONCE = 2**22
+_DRAWS = 4096
+_LEAST_SOLVES, _SECONDS = 256, 0.05
+_LEAST_EVALUATIONS = 128
+
+
+def affordable(posterior: Posterior, points: Points) -> Points:
+    """Thinned to as many thetas as the coefficients' covariance can quickly be found for."""
+    return points.thinned(int(np.clip(_SECONDS / max(posterior.conditional.cost, 1e-9), _LEAST_SOLVES, _DRAWS)))
+
+
+def joint_draws(model: Model, posterior: Posterior) -> Points:
+    """Some thousands of thetas with the coefficients below them, the same every time."""
+    size = len(model.initial())
+    if not posterior.coefficients.variance.any():
+        theta, weights = posterior.points
+        return Points(np.vstack([theta[:size], posterior.coefficients.mean]), weights)
+    theta, weights = affordable(posterior, posterior.draws)
+    half = np.searchsorted(np.cumsum(weights), (np.arange(_DRAWS // 2) + 0.5) / (_DRAWS // 2))
+    normal = np.random.default_rng(0).standard_normal((len(half), len(posterior.coefficients.mean)))
+    normal /= np.sqrt(np.mean(normal**2, axis=0))
+    chosen = np.tile(half, 2)  # in mirrored pairs, which get the mean right
+    coefficients = coefficients_at(posterior, theta, chosen, np.vstack([normal, -normal]))
+    return Points(np.vstack([theta[:size, chosen], coefficients.T]), np.full(_DRAWS, 1 / _DRAWS))
+
+
+def emulated(function: Callable[[Array], Array], draws: Points, count: int) -> Array:
+    """A costly smooth function at every draw, from about `count` evaluations. Each row is one quantity.
+
+    A linear fit carries it to all draws, and each borrows the residual of an evaluation with a like fitted value.
+    """
+    count = max(count, _LEAST_EVALUATIONS, 4 * len(draws.theta))
+    if count >= len(draws.weights):
+        return function(draws.theta)
+    few = draws.thinned(count).theta
+    values, centre = function(few), few.mean(axis=1, keepdims=True)
+    unit = few.std(axis=1, keepdims=True) + 1e-9 * abs(centre) + 1e-300
+    slopes = np.linalg.lstsq(((few - centre) / unit).T, (values.T - values.mean(axis=1)), rcond=1e-4)[0].T
+    fitted, found = (slopes @ ((theta - centre) / unit) for theta in (few, draws.theta))
+    for row, own, residuals in zip(found, fitted, values - fitted, strict=True):
+        order = np.argsort(own)
+        row += residuals[order[np.searchsorted((own[order][1:] + own[order][:-1]) / 2, row)]]
+    return np.asarray(found)
 
 
 def coefficients_at(posterior: Posterior, theta: Array, chosen: Array, normal: Array) -> Array:

@@ -12,6 +12,7 @@ from jointinla.model.parameters import Parameter
 from jointinla.results import mixtures
 
 STATISTICS = ["mean", "sd", "q025", "q50", "q975"]
+EMPTY = np.empty((0, len(STATISTICS)))
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _CELLS_AT_ONCE = 2**16
 _MOST_COMPONENTS = 2048  # above this, pooling a mixture costs less than it saves

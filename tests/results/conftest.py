@@ -29,6 +29,14 @@ def cohort():
 
 
 @pytest.fixture(scope="session")
+def shares(cohort):
+    """With responses between 0 and 1, which every continuous family accepts, and binary ones, which suit counts."""
+    rng = np.random.default_rng(8)
+    binary = {name: rng.integers(2, size=480) for name in "uvw"}
+    return cohort.assign(**{name: rng.uniform(0.1, 0.9, 480) for name in "xyz"}, **binary)
+
+
+@pytest.fixture(scope="session")
 def fits(cohort):
     formulas = {"mixed": MIXED, "pairwise": PAIRWISE, "scaled": SCALED}
     return {name: ji.fit(formula, cohort, time="t") for name, formula in formulas.items()}

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import optimize
 
 import jointinla as ji
-from jointinla.engines.posterior import Points
+from jointinla.engines.posterior import Diagnostics, Moments, Points
 
 STATISTICS = ["mean", "sd", "q025", "q50", "q975"]
 MIXED = "c(x, y) ~ t + f(id, ~ 1 + t)"
@@ -27,6 +28,26 @@ def fit_at_mode(formula, data, **arguments):
     """The fit, and its one value of the hyperparameters as a table of one draw."""
     fit = ji.fit(formula, data, engine=AtTheMode(), **arguments)
     return fit, fit.hyper[["mean"]].T
+
+
+def fit_at(formula, data, values, spread=0, **arguments):
+    """A fit whose posterior is the given values by label, or draws around them, and those draws as a table.
+
+    The data give only the design. Other labels are 0 for coefficients and correlations, and otherwise 1.
+    """
+    compiled = ji.build(formula, data, **arguments)
+    model, rng, count = compiled.model, np.random.default_rng(0), 4000 if spread else 1
+    parameters = [*model.hyperparameters, *model.coefficients.parameters]
+    labels, size = [own.label for own in parameters], len(model.hyperparameters)
+    assert set(values) <= set(labels)
+    goal = np.array([values.get(own.label, own.kind not in ("fixed", "cor")) for own in parameters], float)
+    theta = optimize.least_squares(
+        lambda theta: model.values(theta[:, None])[:, 0] - goal[:size], model.initial(), gtol=1e-14
+    ).x
+    rows = np.append(theta, goal[size:])[:, None] + spread * rng.normal(size=(len(goal), count))
+    points, fixed = Points(rows, rng.dirichlet(np.full(count, 1e4))), rows[size:]
+    posterior = ji.Posterior(points, Moments(fixed, 0 * fixed), None, points, Diagnostics("given"))
+    return ji.Fit(compiled, posterior), pd.DataFrame(np.vstack([model.values(rows), fixed]).T, columns=labels)
 
 
 def covariance(draws, effects, group="id"):

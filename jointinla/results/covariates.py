@@ -1,0 +1,56 @@
+"""The observed values that an association conditions on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jointinla.compiler.observations import Observations
+from jointinla.errors import ArgumentError
+from jointinla.model.arrays import Array
+from jointinla.model.families import Gaussian
+
+_STEP = 1e-6  # of the response's sd, for a derivative
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A binomial's value counts the successes in its usual number of trials."""
+
+    name: str
+    seen: Observations
+
+    @property
+    def normal(self) -> bool:
+        """Whether its working response is the predictor plus normal noise."""
+        return isinstance(self.seen.family, Gaussian)
+
+    @property
+    def trials(self) -> float:
+        response = self.seen.response
+        return 1 if response.ndim == 1 else max(1, round(np.median(response.sum(axis=1))))
+
+    def responses(self, values: Array) -> Array:
+        return values if self.seen.response.ndim == 1 else np.column_stack([values, self.trials - values])
+
+    def log_density(self, value: float, eta: Array, parameters: Array) -> Array:
+        y = self.responses(np.array([value]))
+        density = next(density for rows, density in self.seen.family.cases(y) if rows[0])
+        return np.asarray(density(y[0], eta, *parameters))
+
+    def ends(self, value: float | None, mean: float, varied: bool) -> Array:
+        """The two values to compare, which are equal for a covariate that is held fixed."""
+        family, mean = self.seen.family, mean * self.trials
+        if family.discrete:
+            default = np.floor(mean * (1 - 1e-9)) if varied else np.round(mean)
+            ends = (default if value is None else value) + np.array([0.0, varied])
+        else:
+            ends = (mean if value is None else value) + _STEP * self.seen.response.std() * np.array([-1, 1]) * varied
+        if not family.inside(self.responses(ends)).all():
+            rule = "must be a possible response"
+            if varied:
+                rule += ", and so must one more" if family.discrete else ", and not at the end of its range"
+            raise ArgumentError(
+                f"value={ends[0] if family.discrete else ends.mean():g} for {self.name!r} {rule}. "
+                f"A {family.name} response is {family.support}."
+            )
+        return np.asarray(ends)

@@ -19,6 +19,7 @@ from jointinla.model.families import Family, Gaussian, StudentT
 from jointinla.results import conditional, integrals, population, regression, sampling, statistics
 from jointinla.results.covariates import Covariate
 from jointinla.results.predictors import Key, Parameters, Predictors
+from jointinla.threads import serial_blas
 
 _SUBJECTS = 16  # that stand for all, away from the posterior mean
 _NODES, _NODES_AT_ONCE = 2**19, 2**17  # for each time and covariate
@@ -37,6 +38,7 @@ class Association:
     values: Mapping[str, float]
     kind: str
 
+    @serial_blas
     def table(self, at: Array | None) -> pd.DataFrame:
         """Indexed by time and covariate."""
         compiled, names, lag = self.compiled, self._names, self.lag

@@ -12,10 +12,12 @@ from jointinla.engines.posterior import Points, Posterior
 from jointinla.model.arrays import Array
 from jointinla.results import combined, integrals, sampling, statistics
 from jointinla.results.predictors import Parameters, Predictors
+from jointinla.threads import serial_blas
 
-_CELLS = 2**20  # rows times draws
+_CELLS, _CELLS_AT_ONCE = 2**19, 2**20  # rows times draws
 
 
+@serial_blas
 def population_averaged(compiled: CompiledModel, posterior: Posterior, outcome: str) -> pd.DataFrame:
     seen = compiled.observed[outcome]
     if seen.family.link == "identity" or all(piece.index is None for piece in seen.pieces):
@@ -39,7 +41,7 @@ def _averaged(compiled: CompiledModel, link: str, pieces: Sequence[Piece], fold:
     def coefficients(theta: Array) -> Array:
         parameters = Parameters(compiled.model, theta)
         found = combined.coefficients_at(compiled, [fold], theta, parameters.coefficients)
-        for rows in statistics.chunks(len(predictors.rows), parameters.size, _CELLS):
+        for rows in statistics.chunks(len(predictors.rows), parameters.size, _CELLS_AT_ONCE):
             mean, variance = predictors.moments(parameters, rows).values()
             found += regression[:, rows] @ (integrals.marginal_predictor(link, mean, np.sqrt(abs(variance))) - mean)
         return found

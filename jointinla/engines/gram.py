@@ -13,7 +13,7 @@ from jointinla.model.model import Factors, Model, Part
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """The sum of squared residuals over sigma^2, for all outcomes and the coefficients' prior."""
+    """The sum of squared residuals over sigma^2, for the Gaussian outcomes and the coefficients' prior."""
 
     forms: Forms
     powers: Array  # a form's weight is the product of the model's scalars raised to its row of powers
@@ -33,12 +33,12 @@ def working_basis(model: Model) -> sparse.csr_array:
 
 
 def reduce_rows(model: Model, basis: sparse.csr_array) -> Gram:
-    groups = [(outcome.parts, outcome.family.working(outcome.response), outcome.scalars) for outcome in model.outcomes]
+    groups = [(own.parts, own.family.working(own.response), own.scalars) for own in model.outcomes if own.gaussian]
     prior = model.coefficients.prior
     groups.append((prior, np.zeros(len(prior[0].offset)), ()))
     forms, powers = [], []
     for parts, response, sigma in groups:
-        factors, rows = _residuals(model, basis, parts, response)
+        factors, rows = residuals(model, basis, parts, response)
         pairs, squares = _squares(rows, model.nodes + 1, len(factors))
         forms.append(squares)
         for k, j in pairs:
@@ -48,7 +48,7 @@ def reduce_rows(model: Model, basis: sparse.csr_array) -> Gram:
     return Gram(Forms.join(forms), np.array(powers))
 
 
-def _residuals(
+def residuals(
     model: Model, basis: sparse.csr_array, parts: Sequence[Part], response: Array
 ) -> tuple[list[Factors], sparse.csr_array]:
     """Side by side for each product of factors, the rows that turn the working field and a 1 into residuals."""

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects
-from jointinla.model.families import Family
+from jointinla.model.families import Family, Gaussian
 from jointinla.model.parameters import Parameter, Scalar
 
 Factors = tuple[int, ...]  # sorted positions in `Model.scalars`; the empty product is 1
@@ -33,6 +33,11 @@ class Outcome:
     response: Array  # a row for each observation; for the binomial, its successes and failures
     parts: tuple[Part, ...]
     scalars: tuple[int, ...]  # the positions of the family's parameters in `Model.scalars`
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether the working response is exactly normal. A subclass with a density of its own is not."""
+        return type(self.family).log_density is Gaussian.log_density and type(self.family).cases is Family.cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +94,11 @@ class Model:
         for j, scalar in enumerate(self.scalars):
             values[j] = scalar.value(next(free)) if scalar.held is None else scalar.held
         return values
+
+    def anchor(self, theta: Array) -> Array:
+        """The coefficients where the engines' own are zero."""
+        values, shifts = self.scalar_values(theta), self.coefficients.anchor
+        return np.sum([np.outer(shift, multiplier(factors, values)) for factors, shift in shifts.items()], axis=0)
 
     def values(self, theta: Array) -> Array:
         """The value of each of `hyperparameters`."""

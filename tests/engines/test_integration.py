@@ -14,8 +14,9 @@ from cohorts import cohort
 from scipy import stats
 
 import jointinla as ji
-from jointinla.engines import weighted
-from jointinla.engines.inla import hamiltonian, importance, lattice
+from jointinla.engines import lattice, weighted
+from jointinla.engines.field import GaussianField
+from jointinla.engines.inla import hamiltonian, importance
 from jointinla.engines.inla.accuracy import Assessment
 from jointinla.engines.inla.mode import find_modes
 from jointinla.engines.inla.warp import fit_warp
@@ -28,7 +29,7 @@ def quadrature(fit, *ranges, steps=260):
     """The summary from a fine lattice over theta."""
     model = fit.model.model
     theta = np.reshape(np.meshgrid(*(np.linspace(*own, steps) for own in ranges)), (len(ranges), -1))
-    log_density, moments = Laplace(model).coefficients(theta)
+    log_density, moments = Laplace(GaussianField(model)).coefficients(theta)
     weights = Points.from_logs(theta, log_density).weights
     table = np.vstack([of_mixture(moments, weights), of_draws(model.values(theta), weights)])
     return pd.DataFrame(table, fit.summary().index, STATISTICS)
@@ -127,7 +128,7 @@ def test_results_repeat_across_runs_threads_and_pickling(monkeypatch):
 @pytest.fixture(scope="module")
 def skewed():
     formula, data, options, _ = references.load("auto_jmm_small")
-    laplace = Laplace(ji.build(formula, data, **options).model)
+    laplace = Laplace(GaussianField(ji.build(formula, data, **options).model))
     return laplace, fit_warp(laplace.gradient, find_modes(laplace)[0], 256, lambda stage: None)
 
 

@@ -6,6 +6,7 @@ import pytest
 from cohorts import cohort
 
 import jointinla as ji
+from jointinla.engines.field import GaussianField
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.solvers import cholesky
 
@@ -42,7 +43,7 @@ def model_and_thetas(formula, priors):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_density_and_moments_equal_dense_algebra(formula, priors, solver):
     model, thetas = model_and_thetas(formula, priors)
-    laplace, fixed = Laplace(model, solver), len(model.coefficients.parameters)
+    laplace, fixed = Laplace(GaussianField(model), solver), len(model.coefficients.parameters)
     (log_density, coefficients), effects = laplace.coefficients(thetas), laplace.effects(thetas)
     assert laplace.log_density(thetas) == pytest.approx(log_density, abs=1e-9)
     for j, theta in enumerate(thetas.T):
@@ -60,14 +61,14 @@ def test_density_and_moments_equal_dense_algebra(formula, priors, solver):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_gradient_equals_differences(formula, priors, solver):
     model, thetas = model_and_thetas(formula, priors)
-    laplace = Laplace(model, solver)
+    laplace = Laplace(GaussianField(model), solver)
     expected = dense.differences(laplace.log_density, thetas)
     assert laplace.gradient(thetas)[1] == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
 def test_a_theta_that_overflows_gets_no_mass_and_spoils_no_other(solver):
     model, thetas = model_and_thetas(FORMULAS[3], "auto")
-    laplace = Laplace(model, solver)
+    laplace = Laplace(GaussianField(model), solver)
     before = laplace.log_density(thetas)
     thetas[:, 1] = -800
     log_density, slope = laplace.gradient(thetas)
@@ -78,15 +79,15 @@ def test_a_theta_that_overflows_gets_no_mass_and_spoils_no_other(solver):
 def test_a_theta_does_not_depend_on_its_batch():
     model, _ = model_and_thetas(FORMULAS[3], "auto")
     thetas = np.random.default_rng(1).normal(0, 0.5, (len(model.hyperparameters), 1001))
-    laplace = Laplace(model)
+    laplace = Laplace(GaussianField(model))
     assert laplace.log_density(thetas)[[0, 517, 1000]] == pytest.approx(laplace.log_density(thetas[:, [0, 517, 1000]]))
 
 
 def test_the_solver_follows_from_the_sparsity():
     rng = np.random.default_rng(0)
     data = {"y": rng.normal(size=4000), "a": rng.integers(0, 1500, 4000), "b": rng.integers(0, 1500, 4000)}
-    assert Laplace(ji.build("y ~ f(a)", data).model).solver.name == "block arrow"
+    assert Laplace(GaussianField(ji.build("y ~ f(a)", data).model)).solver.name == "block arrow"
     crossed = ji.build("y ~ f(a) + f(b)", data).model
-    assert Laplace(crossed).solver.name.startswith("sparse")
+    assert Laplace(GaussianField(crossed)).solver.name.startswith("sparse")
     with pytest.raises(ji.ArgumentError, match="do not split"):
-        Laplace(crossed, "arrow")
+        Laplace(GaussianField(crossed), "arrow")

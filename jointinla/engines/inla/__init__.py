@@ -3,14 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from jointinla.engines import lattice
+from jointinla.engines.field import GaussianField
 from jointinla.engines.inla.accuracy import Integration
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.designs import DESIGNS
 from jointinla.engines.inla.hamiltonian import hamiltonian_sample
 from jointinla.engines.inla.importance import importance_sample
-from jointinla.engines.inla.mode import Mode, find_modes
+from jointinla.engines.inla.mode import find_modes
+from jointinla.engines.inla.target import Target
 from jointinla.engines.laplace import Laplace
-from jointinla.engines.posterior import Diagnostics, Posterior, Report
+from jointinla.engines.likelihood import Likelihood
+from jointinla.engines.posterior import Check, Diagnostics, Moments, Posterior, Report
+from jointinla.engines.quadrature.blocks import Blocks
+from jointinla.engines.quadrature.kernel import TASKS
+from jointinla.engines.quadrature.marginal import Marginal
+from jointinla.engines.quadrature.refinement import laplace_error, refine
 from jointinla.engines.solvers import SOLVERS
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.model import Model
@@ -47,11 +57,16 @@ class INLA:
 
     @serial_blas
     def fit(self, model: Model, report: Report) -> Posterior:
-        laplace = Laplace(model, self.solver)
+        field = GaussianField(model)
+        if not all(outcome.gaussian for outcome in model.outcomes):
+            likelihood = Likelihood(model, field.basis, TASKS)
+            return fit_by_quadrature(Marginal(field, likelihood, Blocks(field, likelihood)), report)
+        laplace = Laplace(field, self.solver)
         report(f"searching for the mode of {len(model.hyperparameters)} hyperparameters")
         modes = find_modes(laplace)
         if self.integration == "auto" and self.correct:
-            result, caveat = _checked_integration(laplace, modes, report), ""
+            basins = [Basin(laplace, modes, own, report) for own in range(len(modes))]
+            result, caveat = checked_integration(laplace, basins, report), ""
         else:
             classical = "grid" if len(modes[0].theta) <= 2 else "ccd"
             result = DESIGNS.get(self.integration, DESIGNS[classical])(laplace, modes[0])
@@ -62,10 +77,28 @@ class INLA:
         return Posterior(result.points, result.coefficients, laplace, result.draws or result.points, diagnostics)
 
 
-def _checked_integration(laplace: Laplace, modes: Sequence[Mode], report: Report) -> Integration:
+def fit_by_quadrature(marginal: Marginal, report: Report) -> Posterior:
+    modes = find_modes(marginal)
+    marginal.warm_start(modes[0].theta)
+    z = lattice.normals(len(marginal.parameters), 32)
+    marginal, _ = refine(marginal, modes[0].theta[:, None] + modes[0].root @ z, 0.15)
+    basins = [Basin(marginal, modes, own, report) for own in range(len(modes))]
+    theta = basins[0].warp(z)[0]
+    marginal, error = refine(marginal, theta, 0.03)
+    result = checked_integration(marginal, basins, report)
+    checks = (Check("quadrature", error, 0.05), *result.checks)
+    diagnostics = Diagnostics(
+        f"{np.bincount(marginal.levels)} {result.method}", checks, _ADVICE, laplace_error(marginal, theta)
+    )
+    drawn = marginal.drawn_coefficients(result.points.theta)
+    return Posterior(result.points, Moments(drawn, np.zeros_like(drawn)), marginal, result.points, diagnostics)
+
+
+def checked_integration(target: Target, basins: Sequence[Basin], report: Report) -> Integration:
     """Importance sampling, or Hamiltonian moves if its checks fail."""
-    basins = [Basin(laplace, modes, own, report) for own in range(len(modes))]
-    result = importance_sample(laplace.model, basins, report)
+    for basin in basins:
+        basin.settle(target, report)
+    result = importance_sample(basins, report)
     if all(check.ok for check in result.checks):
         return result
-    return hamiltonian_sample(laplace, result.points, modes[0].root, report)
+    return hamiltonian_sample(target, result.points, basins[0].warp.mode.root, report)

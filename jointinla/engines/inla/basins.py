@@ -7,8 +7,8 @@ import numpy as np
 
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.inla.surrogate import Surrogate, fit_surrogate
+from jointinla.engines.inla.target import Target
 from jointinla.engines.inla.warp import fit_warp
-from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Moments, Report
 from jointinla.model.arrays import Array
 
@@ -26,23 +26,27 @@ class Evaluation(NamedTuple):
 class Basin:
     """One mode's share of `p(y, theta)`, in coordinates `z` where it is nearly standard normal."""
 
-    def __init__(self, laplace: Laplace, modes: Sequence[Mode], own: int, report: Report) -> None:
-        self._laplace, self._modes, self._own = laplace, modes, own
-        self.warp = fit_warp(self._gradient, modes[own], 64 if laplace.cost > _EXPENSIVE else 256, report)
+    def __init__(self, target: Target, modes: Sequence[Mode], own: int, report: Report) -> None:
+        self.target, self._modes, self._own = target, modes, own
+        self.warp = fit_warp(self._gradient, modes[own], 64 if target.cost > _EXPENSIVE else 256, report)
         self.surrogate: Surrogate | None = None
-        if laplace.cost > _EXPENSIVE:
-            self.surrogate = fit_surrogate(lambda z: self._exact(z)[2:], len(modes[own].theta), report)
+
+    def settle(self, target: Target, report: Report) -> None:
+        """Take the target that draws will be weighed by. It may be more accurate than the one that shaped the warp."""
+        self.target = target
+        if target.cost > _EXPENSIVE:
+            self.surrogate = fit_surrogate(lambda z: self._exact(z)[2:], len(target.parameters), report)
 
     def evaluate(self, z: Array) -> Evaluation:
         return Evaluation(*self.warp(z)[:2], *self.surrogate(z)) if self.surrogate else self._exact(z)
 
     def _exact(self, z: Array) -> Evaluation:
         theta, log_jacobian, _ = self.warp(z)
-        log_density, coefficients = self._laplace.coefficients(theta)
+        log_density, coefficients = self.target.coefficients(theta)
         return Evaluation(theta, log_jacobian, log_density + log_jacobian + self._share(theta)[0], coefficients)
 
     def _gradient(self, theta: Array) -> tuple[Array, Array]:
-        (log_density, slope), (log_share, of_share) = self._laplace.gradient(theta), self._share(theta)
+        (log_density, slope), (log_share, of_share) = self.target.gradient(theta), self._share(theta)
         return log_density + log_share, slope + of_share
 
     def _share(self, theta: Array) -> tuple[Array | float, Array | float]:

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import chdtri
 
-from jointinla.engines.inla import lattice
+from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Integration
 from jointinla.engines.inla.mode import Mode
-from jointinla.engines.laplace import Laplace
+from jointinla.engines.inla.target import Target
 from jointinla.engines.posterior import Points
 from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
@@ -18,25 +18,25 @@ _GRID_STEPS = {1: 0.5, 2: 0.75, 3: 0.75, 4: 1, 5: 1, 6: 1.25, 7: 1.5, 8: 1.5, 9:
 _MOST_GRID_POINTS = 2_000_000
 
 
-def empirical_bayes(laplace: Laplace, mode: Mode) -> Integration:
+def empirical_bayes(target: Target, mode: Mode) -> Integration:
     points = Points(mode.theta[:, None], np.ones(1))
     draws = _equal(mode, mode.root @ lattice.normals(len(mode.theta), _DRAWS))
-    return Integration("empirical Bayes: the mode alone", points, laplace.coefficients(points.theta)[1], [], draws)
+    return Integration("empirical Bayes: the mode alone", points, target.coefficients(points.theta)[1], [], draws)
 
 
-def central_composite(laplace: Laplace, mode: Mode) -> Integration:
+def central_composite(target: Target, mode: Mode) -> Integration:
     size, axes = len(mode.theta), _principal_axes(mode)
     if size > _MOST_CCD_SIZE:
         raise _too_many("ccd", size, _MOST_CCD_SIZE)
     # A Gaussian drops by 1 at sqrt(2) sds. Each half axis is stretched to match the posterior's drop there.
-    drops = mode.log_density - laplace.log_density(mode.theta[:, None] + np.sqrt(2) * np.hstack([axes, -axes]))
+    drops = mode.log_density - target.log_density(mode.theta[:, None] + np.sqrt(2) * np.hstack([axes, -axes]))
     up, down = np.clip(drops, 0.1, 10).reshape(2, size, 1) ** -0.5
 
     star = np.sqrt(size) * np.eye(size)
     shell = _CCD_RADIUS * np.hstack([star, -star, _factorial(size)])
     stretch = np.where(shell > 0, up, np.where(shell < 0, down, (up + down) / 2))
     theta = mode.theta[:, None] + axes @ np.column_stack([np.zeros(size), shell * stretch])
-    log_density, moments = laplace.coefficients(theta)
+    log_density, moments = target.coefficients(theta)
     # These weights make a Gaussian's second moments exact.
     log_volume = size * _CCD_RADIUS**2 / 2 - np.log(shell.shape[1] * (_CCD_RADIUS**2 - 1))
     log_volumes = np.append(0, log_volume + np.log(stretch / ((up + down) / 2)).sum(axis=0))
@@ -48,7 +48,7 @@ def central_composite(laplace: Laplace, mode: Mode) -> Integration:
     return Integration(method, Points.from_logs(theta, log_density + log_volumes), moments, [], draws)
 
 
-def grid(laplace: Laplace, mode: Mode) -> Integration:
+def grid(target: Target, mode: Mode) -> Integration:
     """Spread out from the mode, for as long as the density stays within reach of it."""
     size = len(mode.theta)
     if size not in _GRID_STEPS:
@@ -61,7 +61,7 @@ def grid(laplace: Laplace, mode: Mode) -> Integration:
     found: list[Array] = []
     while len(front):
         z = np.array(np.unravel_index(front, shape)) - middle
-        inside = (laplace.log_density(mode.theta[:, None] + cell @ z) > floor) & (np.abs(z).max(axis=0) < middle - 1)
+        inside = (target.log_density(mode.theta[:, None] + cell @ z) > floor) & (np.abs(z).max(axis=0) < middle - 1)
         found.append(z[:, inside])
         if sum(kept.shape[1] for kept in found) > _MOST_GRID_POINTS:
             raise ArgumentError("This posterior is too wide for a grid. Use integration='auto'.")
@@ -70,7 +70,7 @@ def grid(laplace: Laplace, mode: Mode) -> Integration:
         behind = np.concatenate([behind, front])
         front = around[~np.isin(around, behind)]
     z = np.hstack(found)
-    log_density, moments = laplace.coefficients(mode.theta[:, None] + cell @ z)
+    log_density, moments = target.coefficients(mode.theta[:, None] + cell @ z)
     nodes = Points.from_logs(z, log_density)
 
     # Draws are spread over the cells, then shrunk by the variance that this adds.

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from jointinla.engines.inla.accuracy import Assessment, Integration
-from jointinla.engines.laplace import Laplace
+from jointinla.engines.inla.target import Target
 from jointinla.engines.posterior import Points, Report
 from jointinla.model.arrays import Array
 
@@ -22,9 +22,9 @@ _MOST_LEAPS = 48
 
 
 class _Chains:
-    def __init__(self, laplace: Laplace, theta: Array, root: Array) -> None:
-        self.laplace, self.theta, self.root = laplace, theta, root
-        self.log_density, self.slope = laplace.gradient(theta)
+    def __init__(self, target: Target, theta: Array, root: Array) -> None:
+        self.target, self.theta, self.root = target, theta, root
+        self.log_density, self.slope = target.gradient(theta)
         self.log_step = math.log(len(theta) ** -0.25)
         self.gradients = 0
         self._rng = np.random.default_rng(0)
@@ -56,7 +56,7 @@ class _Chains:
             for leap in range(leaps):
                 momentum = momentum + (0.5 if leap == 0 else 1) * steps * (self.root.T @ slope)
                 theta = theta + steps * (self.root @ momentum)
-                log_density, slope = self.laplace.gradient(theta)
+                log_density, slope = self.target.gradient(theta)
             momentum = momentum + 0.5 * steps * (self.root.T @ slope)
             chance = np.nan_to_num(np.exp(np.minimum(0, energy + log_density - 0.5 * np.sum(momentum**2, axis=0))))
         accepted = self._rng.random(len(chance)) < chance
@@ -66,8 +66,8 @@ class _Chains:
         return float(chance.mean())
 
 
-def hamiltonian_sample(laplace: Laplace, start: Points, root: Array, report: Report) -> Integration:
-    chains = _Chains(laplace, start.thinned(512 if laplace.cost < 1e-5 else 128).theta, root)
+def hamiltonian_sample(target: Target, start: Points, root: Array, report: Report) -> Integration:
+    chains = _Chains(target, start.thinned(512 if target.cost < 1e-5 else 128).theta, root)
     count = chains.theta.shape[1]
     for window in range(_WINDOWS):
         report(f"Hamiltonian moves: warm-up {window + 1} of {_WINDOWS}")
@@ -81,12 +81,12 @@ def hamiltonian_sample(laplace: Laplace, start: Points, root: Array, report: Rep
         visited += chains.advance(more)
         iterations += more
         points = Points.from_logs(np.hstack(visited), np.zeros(count * len(visited)))
-        assessment = Assessment(laplace.model.values(points.theta), points.weights, count)
+        assessment = Assessment(target.values(points.theta), points.weights, count)
         agreement = assessment.agreement()
-        spent = iterations >= _MOST_ITERATIONS or chains.gradients * laplace.cost > _BUDGET
+        spent = iterations >= _MOST_ITERATIONS or chains.gradients * target.cost > _BUDGET
         if spent or (agreement.ok and assessment.shortfall <= 1):
             method = f"Hamiltonian moves, {count} chains of {len(visited)} draws"
-            return Integration(method, points, laplace.coefficients(points.theta)[1], [*assessment.checks(), agreement])
+            return Integration(method, points, target.coefficients(points.theta)[1], [*assessment.checks(), agreement])
         if agreement.ok:
             more = len(visited) * min(1.1 * assessment.shortfall - 1, 2)
         else:  # still warming up

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jointinla.engines.inla import lattice
+from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Assessment, Integration, weight_check
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.strata import RUNS, Strata
 from jointinla.engines.posterior import Moments, Points, Report
 from jointinla.engines.weighted import efficiency
 from jointinla.model.arrays import Array
-from jointinla.model.model import Model
 
 _LEAST_DRAWS, _MOST_DRAWS = 2048, 2**18
 _MOST_DOUBLINGS = 2  # of the first draws: one for each further layer that the warp needed
@@ -19,9 +18,9 @@ _TARGETED = 3  # strata in each round
 _HOPELESS = 0.08  # the efficiency below which Hamiltonian moves are quicker
 
 
-def importance_sample(model: Model, basins: Sequence[Basin], report: Report) -> Integration:
+def importance_sample(basins: Sequence[Basin], report: Report) -> Integration:
     """If the weights degenerate, a check fails and the points are only fit to start chains from."""
-    samples = [Strata(model, basin) for basin in basins]
+    samples = [Strata(basin) for basin in basins]
     for sample in samples:
         report("importance sampling")
         sample.spread(_LEAST_DRAWS << int(np.clip(len(sample.basin.warp.layers) - 1, 0, _MOST_DOUBLINGS)))

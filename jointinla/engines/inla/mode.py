@@ -2,17 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from jointinla.engines.laplace import Laplace
+from jointinla.engines.inla.target import Target
 from jointinla.errors import ConvergenceError, some
 from jointinla.model.arrays import Array
 
 _MOST_STEPS = 200
-_DIFFERENCE = 1e-3  # in posterior sds
-_CONVERGED = 1e-4  # the squared distance to the mode, in posterior sds
-_STALLED = 1e-1  # the same, accepted if rounding errors allow no further step
 _LONGEST_STEP = 3.0  # in any one coordinate
 _LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
 _DAMPINGS = np.array([0, 1, 30, 1000])
@@ -21,6 +19,15 @@ _MOST_MODES = 8
 _LEVEL = 0.01  # a slope of the log density, kept up for two steps of a walk
 _TOO_LOW = 40.0  # log density below the mode, before the other coordinates have adjusted
 _NEGLIGIBLE = 12.0  # log mass below the largest
+
+
+class _Precision(NamedTuple):
+    difference: float  # in posterior sds
+    converged: float  # the squared distance to the mode, in posterior sds
+    stalled: float  # the same, accepted if noise allows no further step
+
+
+_EXACT, _NOISY = _Precision(1e-3, 1e-4, 0.1), _Precision(3e-2, 0.3, 2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,30 +47,30 @@ class Mode:
         return bool(np.linalg.norm(np.linalg.solve(self.root, theta - self.theta)) < 0.5)
 
 
-def find_modes(laplace: Laplace) -> list[Mode]:
+def find_modes(target: Target) -> list[Mode]:
     """The modes that hold some mass, largest first.
 
     A gamma prior on a precision has a spike at a tiny variance, which is a second mode unless the data rule it out.
     """
-    modes = [_climb(laplace, laplace.model.initial())]
+    modes = [_climb(target, target.initial())]
     for mode in modes:  # the list grows as new modes are found
-        for start in _other_hills(laplace, mode):
+        for start in _other_hills(target, mode):
             if len(modes) < _MOST_MODES:
                 with suppress(ConvergenceError):
-                    found = _climb(laplace, start)
+                    found = _climb(target, start)
                     if not any(known.covers(found.theta) for known in modes):
                         modes.append(found)
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
 
 
-def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
-    """Walk out along each coordinate but the correlations, and return the points that hint at another mode."""
-    kinds = np.array([parameter.kind for parameter in laplace.model.hyperparameters])
-    walked = np.tile(np.flatnonzero(kinds != "cor"), 2)
+def _other_hills(target: Target, mode: Mode) -> list[Array]:
+    """Walk out along each hyperparameter but the correlations, and return the points that hint at another mode."""
+    kinds = np.array([parameter.kind for parameter in target.parameters])
+    walked = np.tile(np.flatnonzero(~np.isin(kinds, ["cor", "fixed"])), 2)
     signs = np.repeat([1, -1], len(walked) // 2)
     walks = mode.theta[:, None, None] + (np.eye(len(kinds))[:, walked] * signs)[:, :, None] * _WALK
-    drops = mode.log_density - laplace.log_density(walks.reshape(len(walks), -1)).reshape(walks.shape[1:])
+    drops = mode.log_density - target.log_density(walks.reshape(len(walks), walks[:1].size)).reshape(walks.shape[1:])
     with np.errstate(invalid="ignore"):
         descent = np.diff(drops, prepend=0) / np.diff(_WALK, prepend=0)
         # A sigma's walk toward zero only grows steeper, unless the other terms can fit the outcome exactly.
@@ -71,7 +78,7 @@ def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
     flat = (np.abs(descent) < _LEVEL) & (drops < _NEGLIGIBLE)
     if len(level := walked[(flat[:, 1:] & flat[:, :-1]).any(axis=1) & (kinds[walked] != "scale")]):
         raise ConvergenceError(
-            f"The posterior is improper, or nearly: it does not fall off in {_labels(laplace, level)}. The data say "
+            f"The posterior is improper, or nearly: it does not fall off in {_labels(target, level)}. The data say "
             "too little about it for a flat prior. Give it an informative one."
         )
     # The other coordinates win back part of a drop, the more so as they are confounded with this one.
@@ -80,32 +87,32 @@ def _other_hills(laplace: Laplace, mode: Mode) -> list[Array]:
     return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 
-def _climb(laplace: Laplace, theta: Array) -> Mode:
+def _climb(target: Target, theta: Array) -> Mode:
     root = 0.1 * np.eye(len(theta))
-    start = theta
+    start, (difference, converged, stalled) = theta, _EXACT if target.exact else _NOISY
     for _ in range(_MOST_STEPS):
-        log_density, slopes = laplace.gradient(np.column_stack([theta, theta[:, None] + _DIFFERENCE * root]))
+        log_density, slopes = target.gradient(np.column_stack([theta, theta[:, None] + difference * root]))
         if not np.isfinite(log_density).all():
             break
         slopes = root.T @ slopes
-        hessian = (slopes[:, :1] - slopes[:, 1:]) / _DIFFERENCE
+        hessian = (slopes[:, :1] - slopes[:, 1:]) / difference
         curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
         # Flat directions are given a width, so that the next differences stay local.
         widest = np.sum((root @ axes) ** 2, axis=0) / (10 * _LONGEST_STEP) ** 2
         axes = axes / np.sqrt(np.maximum(np.abs(curvature), widest))
         root, slope = root @ axes, axes.T @ slopes[:, 0]
         concave, distance = curvature.min(initial=1) > 0, slope @ slope
-        if concave and distance < _CONVERGED:
+        if concave and distance < converged:
             return Mode(theta + root @ slope, _canonical(root), log_density[0] + distance / 2)
         trials = theta[:, None] + _trial_steps(root, slope, curvature)
-        heights = laplace.log_density(trials)
+        heights = target.log_density(trials)
         if heights.max() <= log_density[0]:
-            if concave and distance < _STALLED:
+            if concave and distance < stalled:
                 return Mode(theta, _canonical(root), log_density[0])
             break
         theta = trials[:, heights.argmax()]
     moved = np.abs(theta - start)
-    labels = _labels(laplace, np.flatnonzero(moved >= moved.max() / 2))
+    labels = _labels(target, np.flatnonzero(moved >= moved.max() / 2))
     raise ConvergenceError(
         f"The search for the posterior's mode did not converge; it ran away in {labels}. This happens when the "
         "terms fit an outcome exactly, or when flat priors leave a parameter undetermined. Simplify the model, or "
@@ -113,8 +120,8 @@ def _climb(laplace: Laplace, theta: Array) -> Mode:
     )
 
 
-def _labels(laplace: Laplace, coordinates: Array) -> str:
-    return some(laplace.model.hyperparameters[j].label for j in np.unique(coordinates))
+def _labels(target: Target, coordinates: Array) -> str:
+    return some(target.parameters[j].label for j in np.unique(coordinates))
 
 
 def _trial_steps(root: Array, slope: Array, curvature: Array) -> Array:

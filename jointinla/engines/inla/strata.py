@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointinla.engines.inla import lattice
+from jointinla.engines import lattice
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.posterior import Moments, Points
 from jointinla.model.arrays import Array
-from jointinla.model.model import Model
 from jointinla.model.priors import LOG_2PI
 
 RUNS = 16  # each stratum is cut into this many shifted lattices, whose spread measures the error
@@ -48,8 +47,8 @@ class _Guard:
 
 
 class Strata:
-    def __init__(self, model: Model, basin: Basin) -> None:
-        self._model, self.basin, self._size = model, basin, len(model.hyperparameters)
+    def __init__(self, basin: Basin) -> None:
+        self.basin, self._size = basin, len(basin.target.parameters)
         self._width = 1 + _WIDENING / math.sqrt(self._size)
         self.strata: list[Stratum] = []
         self._centres: list[Array] = []
@@ -99,4 +98,4 @@ class Strata:
         theta, log_jacobian, log_density, coefficients = self.basin.evaluate(self._width * x)
         theta[:, np.isneginf(log_density)] = self.basin.warp.mode.theta[:, None]  # no weight, but finite values
         log_jacobian += self._size * math.log(self._width)
-        self.strata.append(Stratum(x, log_jacobian, log_density, theta, self._model.values(theta), coefficients))
+        self.strata.append(Stratum(x, log_jacobian, log_density, theta, self.basin.target.values(theta), coefficients))

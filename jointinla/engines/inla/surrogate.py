@@ -7,11 +7,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from jointinla.engines.inla import lattice
+from jointinla.engines import lattice
 from jointinla.engines.posterior import Check, Moments, Points, Report
 from jointinla.model.arrays import Array
 
-Target = Callable[[Array], tuple[Array, Moments]]  # a nearly standard normal log density, and the coefficients
+Exact = Callable[[Array], tuple[Array, Moments]]  # a nearly standard normal log density, and the coefficients
 
 _LEAST_POINTS, _MOST_POINTS = 64, 1024
 _POINTS_PER_TERM = 2.5
@@ -22,7 +22,7 @@ _MOST_ERROR = 0.03  # a mean moves by at most this many posterior sds
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    target: Target
+    exact: Exact
     degree: int
     whitener: Array  # of the design's monomials: a point's leverage is the square of its image
     terms: Array  # rows: the log density's departure from the normal, the coefficients' means, their log variances
@@ -32,12 +32,12 @@ class Surrogate:
         monomials = self.whitener @ _monomials(z, self.degree)
         fitted = self.terms @ monomials
         far = np.einsum("ib,ib->b", monomials, monomials) > _MOST_LEVERAGE
-        fitted[:, far] = _evaluate(self.target, z[:, far])
+        fitted[:, far] = _evaluate(self.exact, z[:, far])
         mean, log_variance = np.split(fitted[1:], 2)
         return fitted[0] - np.sum(z * z, axis=0) / 2, Moments(mean, np.exp(log_variance))
 
 
-def fit_surrogate(target: Target, size: int, report: Report) -> Surrogate | None:
+def fit_surrogate(exact: Exact, size: int, report: Report) -> Surrogate | None:
     """The lowest degree that is accurate enough, or None."""
     spread = 1 + (_SPREAD - 1) / math.sqrt(size)
     design, batches, done = spread * lattice.normals(size, _MOST_POINTS), [], 0
@@ -47,7 +47,7 @@ def fit_surrogate(target: Target, size: int, report: Report) -> Surrogate | None
             break
         report(f"fitting a polynomial of degree {degree} to {count} values of the posterior")
         z, square = design[:, :count], np.sum(design[:, :count] ** 2, axis=0)
-        batches.append(_evaluate(target, z[:, done:]))
+        batches.append(_evaluate(exact, z[:, done:]))
         known, done = np.hstack(batches), count
         if not np.isfinite(known).all():
             break
@@ -59,12 +59,12 @@ def fit_surrogate(target: Target, size: int, report: Report) -> Surrogate | None
         in_sds = np.vstack([left_out[0], of_means / np.exp(np.split(known[1:], 2)[1] / 2), of_variances / 2])
         check = Check("error of the polynomial in left-out values", np.sqrt(in_sds**2 @ weights).max(), _MOST_ERROR)
         if check.ok:
-            return Surrogate(target, degree, np.linalg.inv(triangle).T, known @ basis, check)
+            return Surrogate(exact, degree, np.linalg.inv(triangle).T, known @ basis, check)
     return None
 
 
-def _evaluate(target: Target, z: Array) -> Array:
-    log_density, moments = target(z)
+def _evaluate(exact: Exact, z: Array) -> Array:
+    log_density, moments = exact(z)
     variance = np.maximum(moments.variance, np.finfo(float).tiny)
     return np.vstack([log_density + np.sum(z * z, axis=0) / 2, moments.mean, np.log(variance)])
 

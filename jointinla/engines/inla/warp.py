@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointinla.engines import weighted
-from jointinla.engines.inla import lattice
+from jointinla.engines import lattice, weighted
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.posterior import Points, Report
 from jointinla.model.arrays import Array

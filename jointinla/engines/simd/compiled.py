@@ -18,6 +18,11 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(**options)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A piece of other kernels that is too short to be worth a call."""
+    return numba.njit(forceinline=True, error_model="numpy")(function)
+
+
 @contextmanager
 def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` once if a kernel has to be compiled, and not if all of them come from the cache."""

@@ -29,6 +29,20 @@ def allocate(*shape: int) -> Array:
     return room[skip : skip + size].reshape(*shape, WIDTH)
 
 
+def pack(batch: Array) -> Array:
+    """Cut the columns into sets of `WIDTH`, each with a vector of lanes for every row. The last column fills up."""
+    rows, points = batch.shape
+    packed = allocate(-(-points // WIDTH), rows)
+    padded = np.concatenate([batch, np.repeat(batch[:, -1:], -points % WIDTH, axis=1)], axis=1)
+    packed[:] = padded.reshape(rows, len(packed), WIDTH).swapaxes(0, 1)
+    return packed
+
+
+def unpack(packed: Array, points: int) -> Array:
+    batches, rows, width = packed.shape
+    return packed.swapaxes(0, 1).reshape(rows, batches * width)[:, :points]
+
+
 class LanesType(types.Type):
     pass
 
@@ -50,6 +64,12 @@ def pointer(typing: Any, array: Any) -> Any:
         return builder.bitcast(context.make_array(array)(context, builder, args[0]).data, _FLOATS.as_pointer())
 
     return types.CPointer(_LANES)(array), emit
+
+
+@intrinsic
+def onward(typing: Any, run: Any, skipped: Any) -> Any:
+    """The run of lanes that starts further on."""
+    return run(run, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
 
 
 @intrinsic
@@ -98,10 +118,29 @@ def exponent(builder: Any, x: Any) -> Any:
     return builder.sitofp(narrow, _FLOATS)
 
 
-@_binary
-def above(builder: Any, x: Any, floor: Any) -> Any:
-    """`x` where it exceeds `floor`, and NaN elsewhere."""
-    return builder.select(builder.fcmp_ordered(">", x, floor), x, _FLOATS([math.nan] * WIDTH))
+@_unary
+def as_exponent(builder: Any, x: Any) -> Any:
+    """The power of two whose biased exponent is the last bits of `x`."""
+    return builder.bitcast(builder.shl(builder.bitcast(x, _BITS), _BITS([_FRACTION_BITS] * WIDTH)), _FLOATS)
+
+
+@intrinsic
+def if_above(typing: Any, x: Any, floor: Any, yes: Any, no: Any) -> Any:
+    """`yes` where `x` exceeds `floor`, and `no` elsewhere, as where `x` is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return _LANES(_LANES, _LANES, _LANES, _LANES), emit
+
+
+@intrinsic
+def any_above(typing: Any, x: Any, floor: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(_LANES, _LANES), emit
 
 
 def _define(instruction: str, *operators: Any) -> None:

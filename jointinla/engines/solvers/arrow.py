@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jointinla.engines.simd import lanes
+from jointinla.engines.simd.matrices import Entries
 from jointinla.engines.solvers import arrow_kernel
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
@@ -63,24 +64,20 @@ class Partition:
         later = np.where(crossing, block_a > block_b, at_a > at_b)
         return np.minimum(block_a, block_b), np.where(later, at_a, at_b), np.where(later, at_b, at_a), crossing
 
-    def entries(self, forms: Forms, value: Array, stride: Array) -> arrow_kernel.Entries:
+    def entries(self, forms: Forms, value: Array, stride: Array) -> Entries:
         """Place the forms in the blocks' matrices, whose rows have length `stride`."""
         block, row, column, crossing = self._locate(forms.row, forms.column)
         crossed = block[crossing]
         found = np.searchsorted(self.border_keys, crossed * self.width + row[crossing])
         row[crossing] = found + (self.size - self.border_start[:-1])[crossed]
         slot = row * np.append(stride, self.width)[block] + column
-        order = np.argsort(block, kind="stable")
-        start = np.concatenate([[0], np.cumsum(np.bincount(block, minlength=self.blocks + 1))])
-        return arrow_kernel.Entries(
-            start.astype(np.uint64), slot[order].astype(np.uint32), forms.index[order].astype(np.uint32), value[order]
-        )
+        return Entries.by_block(self.blocks + 1, block, slot, forms.index, value)
 
 
 @dataclass(frozen=True, eq=False)
 class _Probes:
     count: int
-    entries: arrow_kernel.Entries
+    entries: Entries
     first: int  # the head's moments are needed from this position on
 
 
@@ -100,11 +97,8 @@ class ArrowSolver:
         return _Probes(probes.count, entries, 0 if in_blocks else int((entries.slot % width).min(initial=width - 1)))
 
     def integrate(self, weights: Array, probes: _Probes) -> tuple[Array, Array]:
-        forms, points = weights.shape
-        batches = -(-points // lanes.WIDTH)
-        padded = np.concatenate([weights, np.repeat(weights[:, -1:], -points % lanes.WIDTH, axis=1)], axis=1)
-        packed = lanes.allocate(batches, forms)
-        packed[:] = padded.reshape(forms, batches, lanes.WIDTH).swapaxes(0, 1)
+        points, packed = weights.shape[1], lanes.pack(weights)
+        batches = len(packed)
         totals, expectations = lanes.allocate(batches, 3), lanes.allocate(batches, probes.count)
         rows, width = int(self.partition.rows.max(initial=0)), self.partition.width
 
@@ -114,10 +108,5 @@ class ArrowSolver:
             arrow_kernel.integrate(self._shape, self._entries, probes.entries, probes.first, *arrays)
 
         in_parallel(run, batches, int(self.cost * points / _WORTH_A_THREAD))
-        mantissa, exponent, least = _unpack(totals, points)
-        return -0.5 * (np.log(mantissa) + math.log(2) * exponent + least), _unpack(expectations, points)
-
-
-def _unpack(packed: Array, points: int) -> Array:
-    batches, rows, width = packed.shape
-    return packed.swapaxes(0, 1).reshape(rows, batches * width)[:, :points]
+        mantissa, exponent, least = lanes.unpack(totals, points)
+        return -0.5 * (np.log(mantissa) + math.log(2) * exponent + least), lanes.unpack(expectations, points)

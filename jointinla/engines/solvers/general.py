@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from jointinla.engines.simd.compiled import kernel
+from jointinla.engines.simd.matrices import LEAST_PIVOT
 from jointinla.engines.solvers import cholesky
-from jointinla.engines.solvers.protocol import LEAST_PIVOT
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
 

@@ -5,9 +5,6 @@ from typing import Any, Protocol
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
 
-# A pivot that is a smaller share than this of its diagonal entry has lost all but a few digits.
-LEAST_PIVOT = 1e-13
-
 
 class Solver(Protocol):
     """Gaussian integrals of `exp(-sum(weights * forms) / 2)` over the field, for the forms it was made with."""

@@ -17,10 +17,16 @@ _INTERACTION = 0.15  # the weight of each further coordinate in a term of the in
 _COARSE = 16  # a generator also has to suit this part of its lattice
 
 
-def uniforms(dimensions: int, count: int, seed: int = 0) -> Array:
+def bit_reversal(count: int) -> Array:
+    """An order of `range(count)` in which every run is evenly spread."""
     order = np.zeros(1, int)
     while len(order) < count:
         order = np.concatenate([2 * order, 2 * order + 1])
+    return order
+
+
+def uniforms(dimensions: int, count: int, seed: int = 0) -> Array:
+    order = bit_reversal(count)
     shift = np.random.default_rng(seed).random((dimensions, 1))
     return np.asarray((np.outer(_generator(dimensions, count), order) % count / count + shift) % 1)
 

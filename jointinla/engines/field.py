@@ -1,0 +1,85 @@
+"""The Gaussian part of `p(y, x, theta)`: the priors and the Gaussian outcomes, as weighted quadratic forms."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jointinla.engines.gram import reduce_rows, working_basis
+from jointinla.model.arrays import Array
+from jointinla.model.families import Gaussian
+from jointinla.model.forms import Forms
+from jointinla.model.model import Factors, Model
+from jointinla.model.priors import LOG_2PI
+
+
+class Monomials:
+    """Products of the model's scalars, each with its own row of powers."""
+
+    def __init__(self, powers: Array) -> None:
+        self._powers = powers
+
+    @staticmethod
+    def of(products: Sequence[Factors], scalars: int) -> "Monomials":
+        return Monomials(np.array([np.bincount(np.array(own, int), minlength=scalars) for own in products]))
+
+    def __call__(self, values: Array) -> Array:
+        result = np.ones((len(self._powers), values.shape[1]))
+        for row, j in zip(*np.nonzero(self._powers), strict=True):
+            result[row] *= values[j] ** int(self._powers[row, j])
+        return result
+
+    def pull_back(self, values: Array, of_products: Array) -> Array:
+        """Turn a gradient with respect to the products into that with respect to the scalars."""
+        of_values = np.zeros_like(values)
+        for j, powers in enumerate(self._powers.T):
+            used = np.flatnonzero(powers)
+            lowered = Monomials(self._powers[used] - (np.arange(len(values)) == j))
+            of_values[j] = powers[used] @ (of_products[used] * lowered(values))
+        return of_values
+
+
+class Weighing(NamedTuple):
+    """The part is `exp(log_constant - sum(weights * forms) / 2)`, over `sqrt(2 pi)` for each node."""
+
+    values: Array  # of the scalars
+    weights: Array
+    log_constant: Array
+    gradient: Callable[[Array, Array | float], Array]  # in theta, given the rest's in the weights and the values
+
+
+class GaussianField:
+    def __init__(self, model: Model) -> None:
+        self.model, self.basis = model, working_basis(model)
+        gram = reduce_rows(model, self.basis)
+        terms = [block.forms() for block in model.effects]
+        self.forms, self._monomials = Forms.join([gram.forms, *terms]), Monomials(gram.powers)
+        self._splits = np.cumsum([gram.forms.count, *(term.count for term in terms)])[:-1]
+        self._rows = np.zeros(len(model.scalars))  # the number of rows that each scalar is the sigma of
+        self._log_constant = model.coefficients.log_normaliser + np.log(np.abs(np.diag(model.coefficients.basis))).sum()
+        for outcome in model.outcomes:
+            if outcome.gaussian and isinstance(outcome.family, Gaussian):
+                self._rows[outcome.scalars[0]] += len(outcome.response)
+                self._log_constant += outcome.family.log_jacobian(outcome.response).sum()
+        self._log_constant += (model.nodes - self._rows.sum()) * LOG_2PI / 2
+
+    def weigh(self, theta: Array) -> Weighing:
+        model, values = self.model, self.model.scalar_values(theta)
+        priors = [model.scalars[j].log_prior(values[j]) for j in model.free_scalars]
+        densities = [block.density(own) for block, own in model.by_block(theta)]
+        sigmas = np.flatnonzero(self._rows)
+        log_constant = self._log_constant - self._rows[sigmas] @ np.log(values[sigmas])
+        log_constant += sum(density for density, _ in priors) + sum(density.log_constant for density in densities)
+
+        def gradient(of_weights: Array, of_values: Array | float) -> Array:
+            of_gram, *of_terms = np.split(of_weights, self._splits)
+            of_all = self._monomials.pull_back(values, of_gram) + of_values
+            rows = [
+                of_all[j] * model.scalars[j].slope(values[j]) + of_prior - self._rows[j]
+                for j, (_, of_prior) in zip(model.free_scalars, priors, strict=True)
+            ]
+            rows += [density.gradient(own) for density, own in zip(densities, of_terms, strict=True)]
+            return np.vstack([theta[:0], *rows])
+
+        weights = np.concatenate([self._monomials(values), *(density.weights for density in densities)])
+        return Weighing(values, weights, log_constant, gradient)

@@ -1,0 +1,27 @@
+"""What the search and the integration need of a posterior."""
+
+from typing import Protocol
+
+from jointinla.engines.posterior import Moments
+from jointinla.model.arrays import Array
+from jointinla.model.parameters import Parameter
+
+
+class Target(Protocol):
+    """A log density of theta, which may include coefficients. Each theta is a column."""
+
+    exact: bool  # False if iterations or quadrature leave a little noise in it
+    cost: float  # rough seconds for one theta
+    parameters: list[Parameter]
+
+    def initial(self) -> Array: ...
+
+    def values(self, theta: Array) -> Array:
+        """Of `parameters`, in the user's units."""
+
+    def log_density(self, theta: Array) -> Array: ...
+
+    def gradient(self, theta: Array) -> tuple[Array, Array]: ...
+
+    def coefficients(self, theta: Array) -> tuple[Array, Moments]:
+        """The log density, and the moments of the coefficients that were integrated out."""

@@ -1,0 +1,191 @@
+"""The rows that are not Gaussian: their predictors, and their log densities with derivatives, compiled."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jointinla.engines.gram import residuals
+from jointinla.engines.simd import lanes, tape
+from jointinla.engines.simd.compiled import kernel
+from jointinla.engines.simd.lanes import onward, pointer, spread
+from jointinla.engines.simd.matrices import fill
+from jointinla.model.arrays import Array
+from jointinla.model.model import Factors, Model
+from jointinla.model.symbols import Symbol, derivative, symbol, variable
+
+ORDERS = 4  # of the derivatives in the predictor, from 0, that a row has room for
+SUMS = 1  # the register from which the derivatives in the scalars add up; the one before holds the predictor
+_PREDICTOR = "eta"
+_MOST_KEPT = 64
+
+
+class Task(NamedTuple):
+    """What a program finds: the log density and its derivatives in the predictor, and maybe in the scalars."""
+
+    order: int  # the highest
+    in_scalars: int | None = None  # the order that is differentiated in the scalars too
+
+
+class Densities(NamedTuple):
+    """For kernels. Rows of one kind share a program for each task."""
+
+    code: Array
+    bounds: Array  # by kind and task: the first line, and the one past the last
+    kind: Array  # by row
+    origin: Array  # by row: where its numbers begin
+    numbers: Array
+    first_shared: int  # the register from which the values that all rows share are kept
+
+
+@kernel
+def evaluate(densities: Densities, task: int, first: int, count: int, eta: Any, found: Any, registers: Any) -> Any:
+    """For some rows, put each one's derivatives in `found`, and return the sum of their log densities."""
+    code, bounds, kinds, origin, numbers, first_shared = densities
+    fill(onward(registers, SUMS), first_shared - SUMS, 0.0)
+    total = spread(0.0)
+    for j in range(count):
+        row, own = np.uint64(first + j), onward(found, j * ORDERS)
+        registers[0] = eta[j]
+        tape.run(code, bounds[kinds[row], task, 0], bounds[kinds[row], task, 1], registers, numbers, origin[row], own)
+        total += own[0]
+    return total
+
+
+@kernel
+def share(densities: Densities, shared: Array, registers: Any) -> None:
+    values = pointer(shared)
+    for j in range(len(shared)):
+        registers[densities.first_shared + j] = values[j]
+
+
+class _Programs:
+    """What depends on the response alone is worked out once, and what depends on the scalars alone once per theta."""
+
+    def __init__(self, densities: Sequence[Symbol], scalars: int, columns: int, tasks: Sequence[Task]) -> None:
+        wanted = [[_wanted(density, scalars, task) for task in tasks] for density in densities]
+        frontiers = [_frontier([node for pair in own for part in pair for node in part.values()]) for own in wanted]
+        shared = list({node.serial: node for _, own in frontiers for node in own}.values())
+        self.first_shared = SUMS + scalars
+        held = {node.serial: self.first_shared + j for j, node in enumerate(shared)} | {variable(_PREDICTOR).serial: 0}
+        first = self.first_shared + len(shared)
+        programs = [
+            tape.write(stored, summed, held, {node.serial: j for j, node in enumerate(numbers)}, first)
+            for by_task, (numbers, _) in zip(wanted, frontiers, strict=True)
+            for stored, summed in by_task
+        ]
+        stops = np.cumsum([0, *map(len, programs)])
+        self.code = tape.encode([line for program in programs for line in program])
+        self.bounds = np.column_stack([stops[:-1], stops[1:]]).reshape(len(densities), len(tasks), 2)
+        self.effort = np.reshape([tape.effort(tape.encode(program)) for program in programs], self.bounds.shape[:2])
+        self.registers = int(self.code[:, 1].max(initial=first)) + 1
+        self.shared = tape.Function([variable(j) for j in range(scalars)], shared)
+        self.numbers = [tape.Function(_responses(columns), own) for own, _ in frontiers]
+
+
+_kept: dict[Any, _Programs] = {}
+
+
+class Likelihood:
+    """Row `r` has the predictor `sum(c[k] * predictors[k][r] @ x)`, where `x` is the working field and then a 1."""
+
+    def __init__(self, model: Model, basis: sparse.csr_array, tasks: Sequence[Task]) -> None:
+        outcomes = [outcome for outcome in model.outcomes if not outcome.gaussian]
+        self.working = np.concatenate([outcome.family.working(outcome.response) for outcome in outcomes]).astype(float)
+        starts = np.cumsum([0, *(len(outcome.response) for outcome in outcomes)])
+        self.factors, self.predictors = _predictors(model, basis, starts)
+        kinds = []
+        for outcome, start in zip(outcomes, starts, strict=False):
+            columns = outcome.response.reshape(len(outcome.response), -1).T.astype(float)
+            y = _responses(len(columns))
+            arguments = y[0] if outcome.response.ndim == 1 else y, variable(_PREDICTOR), *map(variable, outcome.scalars)
+            for where, log_density in outcome.family.cases(outcome.response):
+                if where.any():
+                    kinds.append((symbol(log_density(*arguments)), start + np.flatnonzero(where), columns[:, where]))
+        widest = max(len(columns) for _, _, columns in kinds)
+        key = tuple(density.serial for density, _, _ in kinds), len(model.scalars), widest, tuple(tasks)
+        if len(_kept) > _MOST_KEPT:
+            _kept.clear()
+        programs = _kept.get(key) or _kept.setdefault(key, _Programs([own[0] for own in kinds], *key[1:]))
+        kind, origin, numbers = np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], np.int64), [np.zeros(0)]
+        for j, (_, rows, columns) in enumerate(kinds):
+            own = programs.numbers[j](np.resize(columns, (widest, len(rows))))
+            kind[rows], origin[rows] = j, sum(map(len, numbers)) + len(own) * np.arange(len(rows))
+            numbers.append(own.T.ravel())
+        self.densities = Densities(
+            programs.code, programs.bounds, kind, origin, np.concatenate(numbers), programs.first_shared
+        )
+        self.registers, self.effort, self._shared = programs.registers, programs.effort[kind], programs.shared
+
+    def shared(self, scalar_values: Array) -> Array:
+        """The values that `share` puts in the registers, packed."""
+        return lanes.pack(self._shared(scalar_values))
+
+    def at(self, task: int, eta: Array, shared: Array, weights: Array | None = None) -> tuple[Array, Array]:
+        """By order and row, the derivatives in the predictor; and those in the scalars, weighted and summed."""
+        (rows, points), packed = eta.shape, lanes.pack(eta)
+        found = lanes.allocate(len(packed), rows * ORDERS)
+        sums = lanes.allocate(len(packed), self.densities.first_shared - SUMS)
+        factors = lanes.pack(np.ones((1, points)) if weights is None else weights)
+        _by_row(self.densities, task, packed, shared, factors, found, sums, lanes.allocate(self.registers))
+        return lanes.unpack(found, points).reshape(rows, ORDERS, points).swapaxes(0, 1), lanes.unpack(sums, points)
+
+
+@kernel
+def _by_row(
+    densities: Densities, task: int, eta: Array, shared: Array, weights: Array, found: Array, sums: Array, room: Array
+) -> None:
+    registers = pointer(room)
+    for batch in range(len(eta)):
+        predictor, weight = pointer(eta[batch]), pointer(weights[batch])
+        own, total = pointer(found[batch]), pointer(sums[batch])
+        share(densities, shared[batch], registers)
+        fill(total, sums.shape[1], 0.0)
+        for row in range(eta.shape[1]):
+            evaluate(densities, task, row, np.int64(1), onward(predictor, row), onward(own, row * ORDERS), registers)
+            for j in range(sums.shape[1]):
+                total[j] += registers[SUMS + j] * weight[row % weights.shape[1]]
+
+
+def _responses(columns: int) -> list[Symbol]:
+    return [variable(("y", j)) for j in range(columns)]
+
+
+def _wanted(density: Symbol, scalars: int, task: Task) -> tuple[dict[int, Symbol], dict[int, Symbol]]:
+    by_order = [density]
+    for _ in range(task.order):
+        by_order.append(derivative(by_order[-1], _PREDICTOR))
+    if task.in_scalars is None:
+        return dict(enumerate(by_order)), {}
+    own = [j for j in range(scalars) if j in density.variables]
+    return dict(enumerate(by_order)), {SUMS + j: derivative(by_order[task.in_scalars], j) for j in own}
+
+
+def _frontier(results: Sequence[Symbol]) -> tuple[list[Symbol], list[Symbol]]:
+    """The largest parts that depend on the response alone, and those that depend on neither it nor the predictor."""
+    numbers, shared, seen, waiting = [], [], set(), list(results)
+    while waiting:
+        if (node := waiting.pop()).serial not in seen:
+            seen.add(node.serial)
+            if all(isinstance(name, int) for name in node.variables):
+                shared.append(node)
+            elif all(isinstance(name, tuple) for name in node.variables):
+                numbers.append(node)
+            else:
+                waiting += node.arguments
+    return numbers, shared
+
+
+def _predictors(model: Model, basis: sparse.csr_array, starts: Array) -> tuple[list[Factors], list[sparse.csr_array]]:
+    entries: dict[Factors, list[tuple[Array, Array, Array]]] = {}
+    for outcome, start in zip((own for own in model.outcomes if not own.gaussian), starts, strict=False):
+        factors, side_by_side = residuals(model, basis, outcome.parts, np.zeros(len(outcome.response)))
+        found = side_by_side.tocoo()
+        part, node = np.divmod(found.col.astype(np.int64), model.nodes + 1)
+        for j, own in enumerate(factors):
+            kept = (part == j) & (found.data != 0)
+            entries.setdefault(own, []).append((found.data[kept], start + found.row[kept], node[kept]))
+    joined = (map(np.concatenate, zip(*own, strict=True)) for own in entries.values())
+    shape = starts[-1], model.nodes + 1
+    return list(entries), [sparse.csr_array((value, (row, node)), shape) for value, row, node in joined]

@@ -1,0 +1,99 @@
+"""A ladder of rules for integrals of functions that are roughly a standard normal density, in any dimension.
+
+Subjects are alike, so one rule would make the same error for each, and those would add up. Each level therefore has
+several variants, shifted against each other, whose errors cancel.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from jointinla.engines import lattice
+from jointinla.model.arrays import Array
+from jointinla.model.priors import LOG_2PI
+
+LAPLACE, NEARLY_NORMAL, SKEWED = 0, 1, 2  # the first levels
+VARIANTS = 32
+
+_MOST_GRID = 3  # dimensions; above, a grid takes too many points
+_TOP = {0: LAPLACE, 1: 12, 2: 10, 3: 8}  # by dimension; that of the last holds for more
+_FIRST_STEP, _REFINEMENT = 1.6, 0.78
+_STRETCH = 0.45
+_SHIFTS = np.array([1, 7, 13])  # over `VARIANTS`, they spread the variants evenly over a cell of the grid
+_WIDENING = 0.4  # of the lattice's normal law, in one dimension
+
+
+class Rules(NamedTuple):
+    """For kernels."""
+
+    start: Array  # by block
+    length: Array  # by block
+    points: Array  # for each, its coordinates and then the log of its weight; the most central comes first
+
+
+def top_level(dimensions: int) -> int:
+    return _TOP[min(dimensions, _MOST_GRID)]
+
+
+def tabulate(dimensions: Array, levels: Array, variants: Array) -> Rules:
+    shape = dimensions.max() + 1, levels.max() + 1, VARIANTS
+    keys, own = np.unique(np.ravel_multi_index((dimensions, levels, variants), shape), return_inverse=True)
+    tables = [_table(*key) for key in np.transpose(np.unravel_index(keys, shape)).tolist()]
+    starts, counts = np.cumsum([0, *(table.size for table in tables)]), np.array([len(table) for table in tables])
+    return Rules(starts[own], counts[own], np.concatenate([table.ravel() for table in tables]))
+
+
+@cache
+def _table(dimensions: int, level: int, variant: int) -> Array:
+    if level == LAPLACE:
+        return np.zeros((1, dimensions + 1))
+    if dimensions > _MOST_GRID:
+        z, log_weights = _scattered(dimensions, level, variant)
+    else:
+        z, log_weights = _hermite(dimensions) if level == NEARLY_NORMAL else _grid(dimensions, level, variant)
+    return np.vstack([z, log_weights]).T[np.argsort(np.sum(z * z, axis=0), kind="stable")]
+
+
+def _hermite(dimensions: int) -> tuple[Array, Array]:
+    """Gauss-Hermite with three points along each axis."""
+    z = np.sqrt(3) * (np.indices((3,) * dimensions).reshape(dimensions, -1) - 1)
+    return z, np.sum(np.log(np.where(z, 1 / 6, 2 / 3)) + z * z / 2, axis=0)
+
+
+def _grid(dimensions: int, level: int, variant: int) -> tuple[Array, Array]:
+    """The trapezoid rule on a close packing, with the radius stretched by a sinh.
+
+    A subject whose response never changes has a steep edge near the mode, and a long tail on the other side.
+    """
+    step, reach = _FIRST_STEP * _REFINEMENT ** (level - SKEWED), np.arcsinh(_STRETCH * (4 + 1.5 * level)) / _STRETCH
+    cell = np.linalg.cholesky(np.eye(dimensions) - 1 / (dimensions + 1)).T
+    cell *= step / np.linalg.det(cell) ** (1 / dimensions)
+    most = int(1.3 * reach / step) + 2
+    shift = (variant * _SHIFTS[:dimensions, None] + 0.5) / VARIANTS % 1
+    u = cell @ (np.indices((2 * most + 1,) * dimensions).reshape(dimensions, -1) - most + shift)
+    radius = np.linalg.norm(u, axis=0)
+    u, angle = u[:, radius < reach], _STRETCH * radius[radius < reach]
+    stretch = np.sinh(angle) / angle
+    z, weights = u * stretch, np.cosh(angle) * stretch ** (dimensions - 1)
+    return z, _calibrated(z, np.log(weights) + dimensions * (np.log(step) - LOG_2PI / 2))
+
+
+def _calibrated(z: Array, log_weights: Array) -> Array:
+    """Nudge the central weights, so that the normal law's moments up to the second are exact."""
+    square, (i, j) = np.sum(z * z, axis=0), np.tril_indices(len(z) + 1)
+    padded = np.vstack([z, np.ones(z.shape[1])])
+    products, normal = padded[i] * padded[j], np.exp(log_weights - square / 2)
+    nudges = products * np.exp(-square / 8)
+    return log_weights + np.log1p(np.linalg.solve(products * normal @ nudges.T, (i == j) - products @ normal) @ nudges)
+
+
+def _scattered(dimensions: int, level: int, variant: int) -> tuple[Array, Array]:
+    """Mirrored lattice points of a wider normal law, moved so that the moments up to the third are exact."""
+    width = 1 + _WIDENING / np.sqrt(dimensions)
+    z = width * lattice.normals(dimensions, lattice.power_of_two(2 * dimensions << level), seed=variant)
+    z = np.hstack([z, -z])
+    log_weights = np.sum(z * z, axis=0) * (width**-2 - 1) / 2
+    log_weights -= np.logaddexp.reduce(log_weights)
+    z = np.linalg.solve(np.linalg.cholesky((z * np.exp(log_weights)) @ z.T), z)
+    return z, log_weights + np.sum(z * z, axis=0) / 2

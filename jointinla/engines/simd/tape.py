@@ -1,0 +1,119 @@
+"""Symbolic expressions as programs for a small register machine, whose registers are vectors of lanes.
+
+One compiled interpreter thus serves every family, a user's too, and decoding is shared among all the lanes.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jointinla.engines.simd import lanes
+from jointinla.engines.simd.compiled import inlined, kernel
+from jointinla.engines.simd.elementary import exp, log
+from jointinla.engines.simd.lanes import if_above, pointer, spread, sqrt
+from jointinla.model.arrays import Array
+from jointinla.model.symbols import OPERATIONS, Symbol, in_order
+
+_NAMES = *OPERATIONS, "load", "store"
+_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _CHOOSE, _EXP, _LOG, _SQRT, _LOAD, _STORE = range(len(_NAMES))
+_EFFORT = np.array([1, 1, 1, 4, 1, 9, 13, 6, 1, 1])  # against an addition
+
+Instruction = tuple[int, int, int, int, int]  # the operation, the target register, and up to three operands
+
+
+def write(
+    stored: Mapping[int, Symbol],
+    summed: Mapping[int, Symbol],
+    held: Mapping[int, int],
+    loaded: Mapping[int, int],
+    first: int,
+) -> list[Instruction]:
+    """A program that puts each of `stored` in its place among the results, and adds each of `summed` to its register.
+
+    By serial, `held` gives the registers of symbols that are there already, and `loaded` their places among the
+    numbers. The program works in the registers from `first` on.
+    """
+    results = [*stored.values(), *summed.values()]
+    last_use = {result.serial: -1 for result in results}
+    nodes = []
+    for node in reversed(in_order(results)):
+        if node.serial in last_use and node.serial not in held:
+            nodes.append(node)
+            for argument in () if node.serial in loaded else node.arguments:
+                last_use.setdefault(argument.serial, node.serial)
+    place, free, program = dict(held), [], []
+    for node in reversed(nodes):
+        if node.serial in loaded:
+            operation, operands = _LOAD, [loaded[node.serial]]
+        else:
+            operation, operands = _NAMES.index(node.operation), [place[each.serial] for each in node.arguments]
+            done = {each.serial for each in node.arguments if last_use[each.serial] == node.serial}
+            free += [place[serial] for serial in done if serial not in held]
+        place[node.serial] = free.pop() if free else (first := first + 1) - 1
+        a, b, c = [*operands, 0, 0][:3]
+        program.append((operation, place[node.serial], a, b, c))
+    program += [(_STORE, target, place[result.serial], 0, 0) for target, result in stored.items()]
+    return program + [(_ADD, target, target, place[result.serial], 0) for target, result in summed.items()]
+
+
+def encode(program: Sequence[Instruction]) -> Array:
+    return np.array(program, np.uint32).reshape(-1, 5)
+
+
+def effort(code: Array) -> int:
+    return int(_EFFORT[code[:, 0]].sum())
+
+
+@inlined
+def run(code: Array, start: int, stop: int, registers: Any, numbers: Array, origin: int, results: Any) -> None:
+    """The program's numbers begin at `origin`."""
+    for line in range(np.uint64(start), np.uint64(stop)):
+        operation, target, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
+        if operation == _ADD:
+            registers[target] = registers[a] + registers[b]
+        elif operation == _SUBTRACT:
+            registers[target] = registers[a] - registers[b]
+        elif operation == _MULTIPLY:
+            registers[target] = registers[a] * registers[b]
+        elif operation == _DIVIDE:
+            registers[target] = registers[a] / registers[b]
+        elif operation == _CHOOSE:
+            registers[target] = if_above(registers[a], spread(0.0), registers[b], registers[code[line, 4]])
+        elif operation == _EXP:
+            registers[target] = exp(registers[a])
+        elif operation == _LOG:
+            registers[target] = log(registers[a])
+        elif operation == _SQRT:
+            registers[target] = sqrt(registers[a])
+        elif operation == _LOAD:
+            registers[target] = spread(numbers[np.uint64(origin) + a])
+        else:
+            results[target] = registers[a]
+
+
+class Function:
+    """Symbols as a compiled function of some variables, each of which takes a row of an array."""
+
+    def __init__(self, variables: Sequence[Symbol], results: Sequence[Symbol]) -> None:
+        constants = [node for node in in_order(results) if node.operation == "constant"]
+        held = {variable.serial: j for j, variable in enumerate(variables)}
+        loaded = {constant.serial: j for j, constant in enumerate(constants)}
+        self._code = encode(write(dict(enumerate(results)), {}, held, loaded, len(held)))
+        self._results, self._registers = len(results), int(self._code[:, 1].max(initial=len(variables))) + 1
+        self._numbers = np.array([constant.value for constant in constants], float)
+
+    def __call__(self, values: Array) -> Array:
+        packed = lanes.pack(values)
+        results = lanes.allocate(len(packed), self._results)
+        _apply(self._code, self._numbers, packed, results, lanes.allocate(self._registers))
+        return lanes.unpack(results, values.shape[1])
+
+
+@kernel
+def _apply(code: Array, numbers: Array, values: Array, results: Array, registers: Array) -> None:
+    for batch in range(len(values)):
+        own, given = pointer(registers), pointer(values[batch])
+        for j in range(values.shape[1]):
+            own[j] = given[j]
+        run(code, np.int64(0), len(code), own, numbers, np.int64(0), pointer(results[batch]))

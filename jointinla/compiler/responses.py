@@ -99,11 +99,11 @@ def _require_support(response: Response, family: Family, rows: Rows) -> None:
         wrong if is_call(unwrap(response.node), "cbind") else wrong[:, :1], axis=0, return_counts=True
     )
     found = [
-        f"{' and '.join(map(level_name, values[j].tolist()))} in {counts[j]}"
+        f"{' and '.join(map(level_name, values[j].tolist()))} ({counts[j]} row{'s' * int(counts[j] > 1)})"
         for j in np.argsort(-counts, kind="stable")[:_MOST_SHOWN]
     ]
     raise DataError(
-        f"{text(response.node)} must be {family.support} for the {family.name} family, but is not in "
-        f"{rows.describe(outside)}. It is {', '.join(found)}{', ...' * (len(counts) > _MOST_SHOWN)} of them. "
+        f"for the {family.name} family, {text(response.node)} must be {family.support}. It is not in "
+        f"{rows.describe(outside)}, where it is {', '.join(found)}{' and others' * (len(counts) > _MOST_SHOWN)}. "
         f"{family.remedy}"
     )

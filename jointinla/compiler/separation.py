@@ -39,14 +39,15 @@ def find_separation(columns: Array, ends: Array, allowed: Array | None = None) -
 
 
 def _separated(columns: Array, ends: Array) -> Array:
-    separated, at_end = np.zeros(len(ends), bool), ends != 0
-    if at_end.any() and columns.any():
-        basis = Conditioning(columns).orthonormal() / np.sqrt(len(ends))
+    if (at_end := ends != 0).any() and columns.any():
+        conditioning = Conditioning(columns)
+        basis = conditioning.orthonormal() / np.sqrt(len(ends))
         sizes, directions = np.linalg.eigh(basis[~at_end].T @ basis[~at_end])
         signed = (basis @ directions[:, sizes < _NULL] * ends[:, None])[at_end]
         if signed.size and not _balance(signed):
-            separated[at_end] = _unbalanced(signed * np.sqrt(len(ends)))
-    return separated
+            # This basis keeps an indicator's exact zeros, where huge weights could balance on rounding error.
+            return _unbalanced(columns @ np.delete(conditioning.basis, conditioning.aliased, axis=1), ends)
+    return np.zeros(len(ends), bool)
 
 
 def _balance(signed: Array) -> bool:
@@ -64,17 +65,22 @@ def _balance(signed: Array) -> bool:
     return False
 
 
-def _unbalanced(signed: Array) -> Array:
-    """The rows that no balance gives any weight. Each weight is a part up to 1, which is rewarded, and a rest."""
+def _unbalanced(columns: Array, ends: Array) -> Array:
+    """The rows that no balance gives any weight. A weight is a part up to 1, which is rewarded, and a rest."""
     from scipy.optimize import linprog  # slow to import, and seldom needed
 
-    count, width = signed.shape
-    result = linprog(
-        np.repeat([-1.0, 0.0], count),
-        A_eq=np.tile(signed.T, 2),
-        b_eq=np.zeros(width),
-        bounds=np.repeat([[0, 1], [0, np.inf]], count, axis=0),
-        method="highs-ipm",
-        options={"presolve": False},
-    )
-    return np.asarray(result.x[:count] < 0.5)
+    signed, separated = (columns * ends[:, None])[ends != 0], ends != 0
+    counts = [len(signed), len(signed), len(ends) - len(signed)]  # the rows at no end take weights of either sign
+    for method in ("highs-ipm", "highs-ds"):  # the first suits many rows, and the second rows that nearly tie
+        result = linprog(
+            np.repeat([-1.0, 0, 0], counts),
+            A_eq=np.vstack([signed, signed, columns[ends == 0]]).T,
+            b_eq=np.zeros(columns.shape[1]),
+            bounds=np.repeat([[0, 1], [0, np.inf], [-np.inf, np.inf]], counts, axis=0),
+            method=method,
+            options={"presolve": False},
+        )
+        if result.success:
+            separated[ends != 0] = result.x[: len(signed)] < 0.5
+            return separated
+    return np.zeros(len(ends), bool)  # only rounding error could decide, so no separation is claimed

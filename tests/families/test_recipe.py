@@ -25,7 +25,7 @@ def law(eta, shape):
 def test_its_density_support_and_draws(family):
     y = np.array([0.1, 2, 30])
     np.testing.assert_allclose(family.log_density(y, 0.7, 3.0), law(0.7, 3.0).logpdf(y))
-    with pytest.raises(ji.DataError, match="above 0 for the inverse_gaussian family"):
+    with pytest.raises(ji.DataError, match="inverse_gaussian family, y must be above 0"):
         ji.build("y ~ 1", {"y": y - 2}, family=family)
     model = ji.build("y ~ 1", {"y": np.resize(y, 5000)}, family=family)
     draws = model.simulate({"y~Intercept": 0.7, "shape(y)": 3}, seed=0)["y"]

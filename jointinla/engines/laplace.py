@@ -7,12 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from jointinla.engines import solvers
+from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField
 from jointinla.engines.posterior import Moments
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
-
-_CELLS_AT_ONCE = 2**17  # keeps a batch's temporary arrays in the processor's cache
 
 
 class Laplace:
@@ -24,7 +23,7 @@ class Laplace:
         self.field, self.model, self._forms = field, field.model, forms or field.forms
         self._basis, self._fixed = field.basis, len(self.model.coefficients.parameters)
         self.solver = solvers.choose(self._forms, self._fixed, [block.nodes for block in self.model.effects], solver)
-        self.cost, self.parameters = self.solver.cost, self.model.hyperparameters
+        self.cost, self.width, self.parameters = self.solver.cost, self.solver.width, self.model.hyperparameters
 
     def initial(self) -> Array:
         return self.model.initial()
@@ -38,7 +37,7 @@ class Laplace:
 
     def gradient(self, theta: Array) -> tuple[Array, Array]:
         """`log p(y, theta)` and its gradient."""
-        return self._in_batches(theta, self._own_probes, self._forms.count, differentiate=True)
+        return self._in_batches(theta, None, len(theta))
 
     def coefficients(self, theta: Array) -> tuple[Array, Moments]:
         """`log p(y, theta)`, and the moments of each coefficient."""
@@ -49,7 +48,7 @@ class Laplace:
     def coefficient_root(self, theta: Array) -> tuple[Array, Array]:
         """The coefficients' mean, and a matrix `R` such that `R R'` is their covariance."""
         size, (i, j) = self._fixed, np.tril_indices(self._fixed)
-        probes = self.solver.prepare(moment_probes(sparse.eye_array(size, self.model.nodes, format="csr"), i, j))
+        probes = self.solver.prepare(Forms.moments(sparse.eye_array(size, self.model.nodes, format="csr"), i, j))
         mean, products = np.split(self._in_batches(theta, probes, size + len(i))[1], [size])
         covariance = np.empty((theta.shape[1], size, size))
         covariance[:, i, j] = covariance[:, j, i] = (products - mean[i] * mean[j]).T
@@ -60,7 +59,7 @@ class Laplace:
         """The moments of every node after the coefficients."""
         rows = self._basis[self._fixed :]
         each = np.arange(rows.shape[0])
-        probes = self.solver.prepare(moment_probes(rows, each, each))
+        probes = self.solver.prepare(Forms.moments(rows, each, each))
         mean, square = np.split(self._in_batches(theta, probes, 2 * len(each))[1], 2)
         return Moments(mean, square - mean * mean)
 
@@ -76,27 +75,15 @@ class Laplace:
     @cached_property
     def _coefficient_probes(self) -> Any:
         each = np.arange(self._fixed)
-        return self.solver.prepare(moment_probes(self._basis[: self._fixed], each, each))
+        return self.solver.prepare(Forms.moments(self._basis[: self._fixed], each, each))
 
-    def _in_batches(self, theta: Array, probes: Any, count: int, differentiate: bool = False) -> tuple[Array, Array]:
-        points = theta.shape[1]
-        step = 256 * max(1, _CELLS_AT_ONCE // 256 // (self._forms.count + count))
-        log_density, extra = np.empty(points), np.empty((len(theta) if differentiate else count, points))
-        with np.errstate(all="ignore"):  # far-out thetas overflow, and get no mass
-            for start in range(0, points, step):
-                batch = slice(start, start + step)
-                log_density[batch], extra[:, batch] = self._step(theta[:, batch], probes, differentiate)
-        failed = ~(np.isfinite(log_density) & np.isfinite(extra).all(axis=0))
-        log_density[failed], extra[:, failed] = -np.inf, 0.0
-        return log_density, extra
+    def _in_batches(self, theta: Array, probes: Any, count: int) -> tuple[Array, Array]:
+        return in_batches(lambda own: self._step(own, probes), theta, count, self._forms.count + count)
 
-    def _step(self, theta: Array, probes: Any, differentiate: bool) -> tuple[Array, Array]:
+    def _step(self, theta: Array, probes: Any) -> tuple[Array, Array]:
+        """`log p(y, theta)`, and the probes' expectations; without probes, the gradient."""
         weighing = self.field.weigh(theta)
-        log_integral, expected = self.solver.integrate(weighing.weights, probes)
+        log_integral, expected = self.solver.integrate(weighing.weights, self._own_probes if probes is None else probes)
         return log_integral + weighing.log_constant, weighing.gradient(
             -0.5 * expected, 0
-        ) if differentiate else expected
-
-
-def moment_probes(rows: sparse.csr_array, left: Array, right: Array) -> Forms:
-    return Forms.join([Forms.linear(rows), Forms.products(rows, left, right)])
+        ) if probes is None else expected

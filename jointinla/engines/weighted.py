@@ -20,6 +20,18 @@ def quantiles(values: Array, weights: Array, levels: Array) -> Array:
     return found
 
 
+def harm(errors: Array) -> Array:
+    """The spread of a log density's errors over posterior draws, which bounds how many sds they move any mean by.
+
+    A constant error does no harm. A draw at which the density failed has no mass.
+    """
+    known = np.isfinite(errors)
+    errors, count = np.where(known, errors, 0), known.sum(axis=-1, keepdims=True).clip(min=1)
+    return np.asarray(
+        np.sqrt(np.sum(known * (errors - errors.sum(axis=-1, keepdims=True) / count) ** 2 / count, axis=-1))
+    )
+
+
 def trimmed(log_weights: Array) -> Array:
     """Cut the largest hundredth down to the next, so that no single draw decides."""
     rank = -len(log_weights) // 100 - 1

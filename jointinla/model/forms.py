@@ -34,9 +34,9 @@ class Forms:
         )
 
     @staticmethod
-    def linear(rows: sparse.csr_array) -> "Forms":
-        """One form per row `a`: `a'x`."""
-        count, constant = rows.shape
+    def linear(rows: sparse.csr_array, constant: int) -> "Forms":
+        """One form per row `a`: `a'x`. The node `constant` is the 1."""
+        count = rows.shape[0]
         index = np.repeat(np.arange(count), np.diff(rows.indptr))
         return Forms(count, index, np.full(rows.nnz, constant), rows.indices, rows.data)
 
@@ -48,7 +48,15 @@ class Forms:
         index = np.repeat(np.arange(len(left)), sizes)
         i, j = np.divmod(np.arange(len(index)) - (np.cumsum(sizes) - sizes)[index], lengths[right][index])
         i, j = i + rows.indptr[left][index], j + rows.indptr[right][index]
-        return Forms(len(left), index, rows.indices[i], rows.indices[j], rows.data[i] * rows.data[j])
+        # A square holds each cross term twice.
+        times = np.where((left == right)[index], np.sign(i - j) + 1, 1)
+        index, i, j, times = (array[times > 0] for array in (index, i, j, times))
+        return Forms(len(left), index, rows.indices[i], rows.indices[j], times * rows.data[i] * rows.data[j])
+
+    @staticmethod
+    def moments(rows: sparse.csr_array, left: Array, right: Array) -> "Forms":
+        """The `linear` forms of rows without a constant, and then their `products`."""
+        return Forms.join([Forms.linear(rows, rows.shape[1]), Forms.products(rows, left, right)])
 
     @property
     def matrix_value(self) -> Array:

@@ -1,5 +1,6 @@
-"""Find the modes of p(theta | y) by Newton's method. Each step takes two batches: differences, then trial steps."""
+"""Find the modes of p(theta | y) by Newton's method. The Hessian is from differences of gradients."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +15,8 @@ _MOST_STEPS = 200
 _LONGEST_STEP = 3.0  # in any one coordinate
 _LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
 _DAMPINGS = np.array([0, 1, 30, 1000])
+_LIKELIEST = np.array([3, 1, 5, 2, 19, 4, 0, 6])  # among the trial steps
+_WORTHWHILE = 0.1  # the gain of such a step, against that which its slope promises
 _WALK = np.array([1, 2, 3, 4.5, 6, 8, 11, 15])
 _MOST_MODES = 8
 _LEVEL = 0.01  # a slope of the log density, kept up for two steps of a walk
@@ -43,8 +46,8 @@ class Mode:
         """The Gaussian approximation of the log integral."""
         return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.theta) * np.log(2 * np.pi) / 2)
 
-    def covers(self, theta: Array) -> bool:
-        return bool(np.linalg.norm(np.linalg.solve(self.root, theta - self.theta)) < 0.5)
+    def covers(self, theta: Array, sds: float) -> bool:
+        return bool(np.linalg.norm(np.linalg.solve(self.root, theta - self.theta)) < sds)
 
 
 def find_modes(target: Target) -> list[Mode]:
@@ -56,10 +59,26 @@ def find_modes(target: Target) -> list[Mode]:
     for mode in modes:  # the list grows as new modes are found
         for start in _other_hills(target, mode):
             if len(modes) < _MOST_MODES:
-                with suppress(ConvergenceError):
-                    found = _climb(target, start)
-                    if not any(known.covers(found.theta) for known in modes):
-                        modes.append(found)
+                _add_mode(modes, target, start)
+    return _weighty(modes)
+
+
+def polish(target: Target, modes: Sequence[Mode]) -> list[Mode]:
+    """The modes of a more accurate target, from those of another."""
+    found = [_climb(target, modes[0].theta, modes[0].root)]
+    for mode in modes[1:]:
+        _add_mode(found, target, mode.theta, mode.root)
+    return _weighty(found)
+
+
+def _add_mode(modes: list[Mode], target: Target, start: Array, root: Array | None = None) -> None:
+    with suppress(ConvergenceError):
+        found = _climb(target, start, root)
+        if not any(known.covers(found.theta, 0.5 if target.exact else 1.5) for known in modes):
+            modes.append(found)
+
+
+def _weighty(modes: list[Mode]) -> list[Mode]:
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
 
@@ -87,11 +106,11 @@ def _other_hills(target: Target, mode: Mode) -> list[Array]:
     return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 
-def _climb(target: Target, theta: Array) -> Mode:
-    root = 0.1 * np.eye(len(theta))
+def _climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
+    root = 0.1 * np.eye(len(theta)) if guess is None else guess
     start, (difference, converged, stalled) = theta, _EXACT if target.exact else _NOISY
+    _, log_density, slopes = _survey(target, theta[:, None], difference * root)
     for _ in range(_MOST_STEPS):
-        log_density, slopes = target.gradient(np.column_stack([theta, theta[:, None] + difference * root]))
         if not np.isfinite(log_density).all():
             break
         slopes = root.T @ slopes
@@ -105,12 +124,18 @@ def _climb(target: Target, theta: Array) -> Mode:
         if concave and distance < converged:
             return Mode(theta + root @ slope, _canonical(root), log_density[0] + distance / 2)
         trials = theta[:, None] + _trial_steps(root, slope, curvature)
+        if not target.exact:  # and so costly: the likeliest steps go with their differences, in one batch
+            likeliest = trials[:, _LIKELIEST[: max(1, target.width // (len(theta) + 1))]]
+            found = _survey(target, likeliest, difference * root)
+            if found[1][0] > log_density[0] + _WORTHWHILE * min(distance, np.sqrt(distance)):
+                theta, log_density, slopes = found
+                continue
         heights = target.log_density(trials)
         if heights.max() <= log_density[0]:
             if concave and distance < stalled:
                 return Mode(theta, _canonical(root), log_density[0])
             break
-        theta = trials[:, heights.argmax()]
+        theta, log_density, slopes = _survey(target, trials[:, [heights.argmax()]], difference * root)
     moved = np.abs(theta - start)
     labels = _labels(target, np.flatnonzero(moved >= moved.max() / 2))
     raise ConvergenceError(
@@ -118,6 +143,16 @@ def _climb(target: Target, theta: Array) -> Mode:
         "terms fit an outcome exactly, or when flat priors leave a parameter undetermined. Simplify the model, or "
         "give these parameters informative priors."
     )
+
+
+def _survey(target: Target, centres: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    """The highest of the centres, and the log densities and gradients there and at its offsets."""
+    size, count = centres.shape
+    around = centres[:, :, None] + np.column_stack([np.zeros(size), offsets])[:, None]
+    log_density, slopes = target.gradient(around.reshape(size, count * (size + 1)))
+    best = int(log_density[:: size + 1].argmax())
+    own = slice(best * (size + 1), (best + 1) * (size + 1))
+    return centres[:, best], log_density[own], slopes[:, own]
 
 
 def _labels(target: Target, coordinates: Array) -> str:

@@ -12,6 +12,7 @@ class Target(Protocol):
 
     exact: bool  # False if iterations or quadrature leave a little noise in it
     cost: float  # rough seconds for one theta
+    width: int  # how many thetas take no longer than one
     parameters: list[Parameter]
 
     def initial(self) -> Array: ...

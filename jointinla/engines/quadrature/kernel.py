@@ -11,7 +11,7 @@ import numpy as np
 
 from jointinla.engines.likelihood import ORDERS, SUMS, Densities, Task, evaluate, share
 from jointinla.engines.quadrature.blocks import Layout
-from jointinla.engines.quadrature.rules import Rules
+from jointinla.engines.quadrature.rules import NEGLIGIBLE, Rules
 from jointinla.engines.simd.compiled import inlined, kernel
 from jointinla.engines.simd.elementary import LOG_2, exp, log
 from jointinla.engines.simd.lanes import any_above, if_above, onward, pointer, spread, sqrt
@@ -33,7 +33,6 @@ VALUE, GRADIENT, NEWTON = range(len(TASKS))
 SQUARES, STRIPS = 8, 6  # how many matrices of room are needed: with a row for each node, and for each row
 
 _MOST_STEPS = 40
-_NEGLIGIBLE = -60.0  # the log of a weight
 
 
 class Job(NamedTuple):
@@ -106,7 +105,7 @@ def integrate(
             level += spread(rules.points[z + m - 1]) - spread(0.5) * dot(a, a, m - 1)
             if point == 0:
                 peak = level
-            weights[point] = weight = if_above(level - peak, spread(_NEGLIGIBLE), exp(level - peak), spread(0.0))
+            weights[point] = weight = if_above(level - peak, spread(NEGLIGIBLE), exp(level - peak), spread(0.0))
             mass += weight
             if job.task == GRADIENT:
                 for row in range(count):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jointinla.engines import lattice
+from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField, Monomials
 from jointinla.engines.likelihood import ORDERS, Likelihood
 from jointinla.engines.posterior import Moments
@@ -17,12 +18,13 @@ from jointinla.model.arrays import Array
 from jointinla.model.priors import LOG_2PI
 from jointinla.threads import in_parallel
 
+MOST_NODES, MOST_COEFFICIENTS = 24, 100
+
 _SECONDS_PER_EFFORT = 5e-11
 _OVERHEAD = 10  # effort for a row at a point, beside its program
 _NEWTON_STEPS = 3
 _WORTH_A_THREAD = 1e-4  # seconds
 _MOST_CHUNKS = 16
-_CELLS_AT_ONCE = 2**18
 _LOOSE, _TIGHT = 0.03, 1e-7  # tolerances for a block's mode: when it only places a rule, and for Laplace's own answer
 
 
@@ -32,7 +34,7 @@ class Marginal:
     Each block has a rule of its own, at `levels`.
     """
 
-    exact = False
+    exact, width = False, lanes.WIDTH
 
     def __init__(self, field: GaussianField, likelihood: Likelihood, blocks: Blocks) -> None:
         self.field, self.model, self.blocks, self._likelihood = field, field.model, blocks, likelihood
@@ -57,6 +59,20 @@ class Marginal:
         discrete = any(outcome.family.discrete for outcome in self.model.outcomes)
         self._set_levels(np.full(blocks.count, rules.SKEWED if discrete else rules.NEARLY_NORMAL))
 
+    @staticmethod
+    def if_small(field: GaussianField) -> "Marginal | None":
+        """None if the blocks are too large for quadrature, or the coefficients too many to be drawn."""
+        if len(field.model.coefficients.parameters) > MOST_COEFFICIENTS:
+            return None
+        likelihood = Likelihood(field.model, field.basis, kernel.TASKS)
+        blocks = Blocks(field, likelihood)
+        return Marginal(field, likelihood, blocks) if blocks.size.max() <= MOST_NODES else None
+
+    @property
+    def points(self) -> Array:
+        """How many each block's rule has."""
+        return self._rules.length
+
     def at_levels(self, levels: Array) -> "Marginal":
         other = copy.copy(self)
         other._set_levels(levels)
@@ -76,10 +92,10 @@ class Marginal:
         return np.asarray(self.model.coefficients.basis @ theta[self._hyper :] + self.model.anchor(theta))
 
     def log_density(self, theta: Array) -> Array:
-        return self._in_batches(theta, kernel.VALUE)[0]
+        return in_batches(lambda own: self._step(own, kernel.VALUE), theta, 0, self._terms.shape[1])[0]
 
     def gradient(self, theta: Array) -> tuple[Array, Array]:
-        return self._in_batches(theta, kernel.GRADIENT)
+        return in_batches(lambda own: self._step(own, kernel.GRADIENT), theta, len(theta), self._terms.size)
 
     def coefficients(self, theta: Array) -> tuple[Array, Moments]:
         """No coefficient is left to be integrated out."""
@@ -124,24 +140,13 @@ class Marginal:
         count = self._terms.size
         return sparse.csr_array((np.ones(count), (self._terms.ravel(), np.arange(count))), (self.blocks.atoms, count))
 
-    def _in_batches(self, theta: Array, task: int) -> tuple[Array, Array]:
-        log_density, slope = np.empty(theta.shape[1]), np.zeros_like(theta)
-        step = lanes.WIDTH * max(1, _CELLS_AT_ONCE // lanes.WIDTH // self._terms.size)
-        with np.errstate(all="ignore"):  # far-out thetas overflow, and get no mass
-            for start in range(0, theta.shape[1], step):
-                batch = slice(start, start + step)
-                log_density[batch], slope[:, batch] = self._step(theta[:, batch], task)
-        failed = ~(np.isfinite(log_density) & np.isfinite(slope).all(axis=0))
-        log_density[failed], slope[:, failed] = -np.inf, 0.0
-        return log_density, slope
-
-    def _step(self, theta: Array, task: int) -> tuple[Array, Array | float]:
+    def _step(self, theta: Array, task: int) -> tuple[Array, Array]:
         weighing, fixed = self.field.weigh(theta[: self._hyper]), self.blocks.fixed
         a, b, c = self._atoms(theta, weighing.weights, weighing.values)[self._terms]
         totals, slopes, _ = self._integrate(self._layout, task, a * b * c, weighing.values)
         log_density = totals.sum(axis=0) + weighing.log_constant - fixed * LOG_2PI / 2
         if task == kernel.VALUE:
-            return log_density, 0.0
+            return log_density, theta[:0]
         of_terms, of_values = np.split(slopes, [len(a)])
         of_atoms = self._gather @ np.vstack([of_terms * b * c, of_terms * a * c, of_terms * a * b])
         of_weights, of_multipliers = np.split(of_atoms[fixed + 1 :], [len(weighing.weights)])

@@ -1,47 +1,42 @@
-"""Measure the error of each block's rule, and raise those that matter.
-
-An error in a log density moves a posterior mean by at most its own spread over the posterior, in posterior sds. So that
-spread, over some draws, is the measure; a constant error does no harm.
-"""
+"""Measure the error of each block's rule, and raise those that matter."""
 
 import numpy as np
 
 from jointinla.engines.quadrature import rules
 from jointinla.engines.quadrature.marginal import Marginal
+from jointinla.engines.weighted import harm
 from jointinla.model.arrays import Array
 
-_SHARE = 0.9  # of the error, that the blocks raised in one round account for
+_SHARE = 0.8  # of the squared errors, that the blocks raised in one round account for
 
 
-def refine(marginal: Marginal, theta: Array, tolerance: float) -> tuple[Marginal, float]:
-    """Rules that the next finer ones change by less than `tolerance` over the draws `theta`, and that change."""
-    levels, top = marginal.levels.copy(), marginal.top
-    chosen = np.flatnonzero(marginal.rank)
-    own, finer = np.zeros((2, len(levels), theta.shape[1]))
-    own[chosen] = marginal.by_block(theta, chosen)
-    while True:
-        finer[chosen] = marginal.at_levels(levels + 1).by_block(theta, chosen)
-        changes = _centred(finer - own)
-        error, sizes = _spread(changes.sum(axis=0)), _spread(changes) * (levels < top)
-        if error <= tolerance or not sizes.any():
-            return marginal.at_levels(levels), float(error)
-        worst = np.argsort(-sizes, kind="stable")
-        raised = np.sort(worst[: np.searchsorted(np.cumsum(sizes[worst]), _SHARE * sizes.sum()) + 1])
-        levels[raised] += 1
-        chosen = raised[levels[raised] < top[raised]]  # the finest rule keeps the change that it made as its error
-        own[chosen] = finer[chosen]
+class Ladder:
+    """The blocks' log integrals at some posterior draws, by their own rules and by the next finer ones."""
 
+    def __init__(self, marginal: Marginal, theta: Array) -> None:
+        self._marginal, self._theta, self._blocks = marginal, theta, np.flatnonzero(marginal.rank)
+        self._own, self._finer = (self._at(marginal.levels + step, self._blocks) for step in (0, 1))
 
-def laplace_error(marginal: Marginal, theta: Array) -> float:
-    """By how much Laplace's approximation of each block would be off."""
-    laplace = marginal.at_levels(np.full_like(marginal.levels, rules.LAPLACE))
-    return float(_spread(_centred(laplace.log_density(theta) - marginal.log_density(theta))))
+    @property
+    def error(self) -> float:
+        return float(harm(np.sum(self._finer - self._own, axis=0)))
 
+    def refine(self, tolerance: float) -> Marginal:
+        levels, top = self._marginal.levels[self._blocks], self._marginal.top[self._blocks]
+        while self.error > tolerance and (sizes := harm(self._finer - self._own) ** 2 * (levels < top)).any():
+            worst = np.argsort(-sizes, kind="stable")
+            raised = np.sort(worst[: np.searchsorted(np.cumsum(sizes[worst]), _SHARE * sizes.sum()) + 1])
+            levels[raised] += 1
+            every = self._marginal.levels.copy()
+            every[self._blocks] = levels
+            self._marginal = self._marginal.at_levels(every)
+            going = raised[levels[raised] < top[raised]]  # the finest rule keeps the change that it made as its error
+            self._own[going], self._finer[going] = self._finer[going], self._at(every + 1, self._blocks[going])
+        return self._marginal
 
-def _centred(changes: Array) -> Array:
-    changes = np.where(np.isfinite(changes), changes, 0)
-    return np.asarray(changes - changes.mean(axis=-1, keepdims=True))
+    def laplace_error(self) -> float:
+        laplace = self._at(np.full_like(self._marginal.levels, rules.LAPLACE), self._blocks)
+        return float(harm(np.sum(self._finer - laplace, axis=0)))
 
-
-def _spread(centred: Array) -> Array:
-    return np.asarray(np.sqrt(np.mean(centred**2, axis=-1)))
+    def _at(self, levels: Array, blocks: Array) -> Array:
+        return self._marginal.at_levels(levels).by_block(self._theta, blocks)

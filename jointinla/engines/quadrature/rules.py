@@ -15,6 +15,7 @@ from jointinla.model.priors import LOG_2PI
 
 LAPLACE, NEARLY_NORMAL, SKEWED = 0, 1, 2  # the first levels
 VARIANTS = 32
+NEGLIGIBLE = -60.0  # the log of a weight, against the central one
 
 _MOST_GRID = 3  # dimensions; above, a grid takes too many points
 _TOP = {0: LAPLACE, 1: 12, 2: 10, 3: 8}  # by dimension; that of the last holds for more
@@ -38,14 +39,14 @@ def top_level(dimensions: int) -> int:
 
 def tabulate(dimensions: Array, levels: Array, variants: Array) -> Rules:
     shape = dimensions.max() + 1, levels.max() + 1, VARIANTS
-    keys, own = np.unique(np.ravel_multi_index((dimensions, levels, variants), shape), return_inverse=True)
-    tables = [_table(*key) for key in np.transpose(np.unravel_index(keys, shape)).tolist()]
-    starts, counts = np.cumsum([0, *(table.size for table in tables)]), np.array([len(table) for table in tables])
-    return Rules(starts[own], counts[own], np.concatenate([table.ravel() for table in tables]))
+    keys, index = np.unique(np.ravel_multi_index((dimensions, levels, variants), shape), return_inverse=True)
+    tables = [table(*key) for key in np.transpose(np.unravel_index(keys, shape)).tolist()]
+    starts, counts = np.cumsum([0, *(own.size for own in tables)]), np.array([len(own) for own in tables])
+    return Rules(starts[index], counts[index], np.concatenate([own.ravel() for own in tables]))
 
 
 @cache
-def _table(dimensions: int, level: int, variant: int) -> Array:
+def table(dimensions: int, level: int, variant: int) -> Array:
     if level == LAPLACE:
         return np.zeros((1, dimensions + 1))
     if dimensions > _MOST_GRID:

@@ -82,7 +82,7 @@ class _Probes:
 
 
 class ArrowSolver:
-    name = "block arrow"
+    name, width = "block arrow", lanes.WIDTH
 
     def __init__(self, forms: Forms, partition: Partition) -> None:
         self.partition = partition

@@ -19,6 +19,8 @@ class _Probes:
 
 
 class SparseSolver:
+    width = 1
+
     def __init__(self, forms: Forms, nodes: int, coefficients: int) -> None:
         low, high = np.minimum(forms.row, forms.column), np.maximum(forms.row, forms.column)
         i, j = np.triu_indices(coefficients)  # kept in the pattern, so that any two coefficients can be probed

@@ -10,6 +10,7 @@ class Solver(Protocol):
     """Gaussian integrals of `exp(-sum(weights * forms) / 2)` over the field, for the forms it was made with."""
 
     name: str
+    width: int  # how many sets of weights take no longer than one
     cost: float  # rough seconds for one set of weights; from sizes alone, so that choices based on it repeat
 
     def prepare(self, probes: Forms) -> Any:

@@ -1,0 +1,137 @@
+"""The three ways from a model to its posterior: exactly, by quadrature over subjects, or by sites."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jointinla.engines import lattice
+from jointinla.engines.inla.accuracy import Integration
+from jointinla.engines.inla.basins import Basin
+from jointinla.engines.inla.designs import DESIGNS
+from jointinla.engines.inla.hamiltonian import hamiltonian_sample
+from jointinla.engines.inla.importance import importance_sample
+from jointinla.engines.inla.mode import Mode, find_modes, polish
+from jointinla.engines.inla.target import Target
+from jointinla.engines.laplace import Laplace
+from jointinla.engines.posterior import Check, Diagnostics, Moments, Posterior, Report
+from jointinla.engines.quadrature import refinement
+from jointinla.engines.quadrature.marginal import Marginal
+from jointinla.engines.sites import errors
+from jointinla.engines.sites.propagation import Propagation
+from jointinla.engines.sites.step import SiteLaplace
+from jointinla.engines.sites.strategies import STRATEGIES, Corrected
+from jointinla.errors import ConvergenceError
+from jointinla.model.arrays import Array
+
+_PROBES = 32  # draws over which an approximation's error is measured
+_ROUGH, _FINE = 0.5, 0.04  # errors of the quadrature that will do for the warp, and for the answer
+_MOST_ERROR = 0.1  # in posterior sds
+
+_VAGUE = (
+    "The summaries may be off by more than 0.1 posterior sd. The data say little about some hyperparameters: "
+    "simplify the random effects, or give those parameters more informative priors."
+)
+_FAR_FROM_NORMAL = (
+    "The summaries may be off by about the error that is left. The random effects are far from normal given the "
+    "data, as when many subjects have a constant response. "
+)
+_USE_QUADRATURE = "The default engine corrects this in full where one grouping column holds all random effects."
+
+
+def exactly(laplace: Laplace, design: str | None, report: Report) -> Posterior:
+    result = _integrate(laplace, _modes(laplace, report), design, report)
+    diagnostics = Diagnostics(
+        f"INLA with the {laplace.solver.name} solver; {result.method}.", tuple(result.checks), _VAGUE
+    )
+    return Posterior(result.points, result.coefficients, laplace, result.draws or result.points, diagnostics)
+
+
+def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
+    """Coarse rules find the posterior's shape, and then each subject gets the rule that the answer needs."""
+    try:
+        modes = _modes(marginal, report)
+    except ConvergenceError:  # perhaps only for the rules' noise
+        marginal = marginal.at_levels(marginal.levels + 3)
+        modes = _modes(marginal, report)
+    marginal.warm_start(modes[0].theta)
+    report("measuring the error of the quadrature")
+    z = lattice.normals(len(marginal.parameters), _PROBES)
+    ladder = refinement.Ladder(marginal, _spread_over(modes, [mode.theta[:, None] + mode.root @ z for mode in modes]))
+    rough = ladder.refine(_ROUGH)
+    if rough is not marginal:
+        modes = polish(rough, modes)
+    basins = [Basin(rough, modes, own, report) for own in range(len(modes))]
+    ladder = refinement.Ladder(rough, _spread_over(modes, [basin.warp(z)[0] for basin in basins]))
+    marginal = ladder.refine(_FINE)
+    result = _sample(marginal, basins, report)
+
+    found = ladder.laplace_error()
+    note = (
+        f"Laplace's approximation would be off by about {found:.2f} posterior sds. Quadrature took its place, "
+        f"with up to {marginal.points.max():,} points for a subject."
+    )
+    check = Check("error left in the quadrature, in posterior sds", ladder.error, _MOST_ERROR)
+    diagnostics = Diagnostics(
+        f"INLA with quadrature over subjects; {result.method}.",
+        (*[check] * bool(marginal.rank.any()), *result.checks),
+        _VAGUE if check.ok else _FAR_FROM_NORMAL + "Use fewer random effects, or informative priors on their sds.",
+        found,
+        (note if marginal.rank.any() else "No random effect needs Laplace's approximation.",),
+    )
+    drawn = marginal.drawn_coefficients(result.points.theta)
+    return Posterior(result.points, Moments(drawn, np.zeros_like(drawn)), marginal, result.points, diagnostics)
+
+
+def by_sites(laplace: SiteLaplace, design: str | None, strategy: str, measure: bool, report: Report) -> Posterior:
+    """If errors are measured and no strategy is chosen, expectation propagation takes over from Laplace's method."""
+    modes = _modes(laplace, report)
+    if propagated := measure and strategy == "auto":
+        report("expectation propagation")
+        modes = polish(laplace := laplace.by(Propagation), modes)
+    laplace.settle()
+    result = _integrate(laplace, modes, design, report)
+    strategy, draws = "simplified_laplace" if strategy == "auto" else strategy, result.draws or result.points
+    conditional = Corrected(laplace, STRATEGIES[strategy], result.points)
+    method = f"INLA with the {laplace.solver.name} solver and the {strategy} strategy; {result.method}."
+    diagnostics = Diagnostics(method, tuple(result.checks), _VAGUE, None, ("The Laplace error is not measured.",))
+    if measure:
+        report("measuring the Laplace error")
+        found, left = errors.estimate(laplace, draws.thinned(_PROBES).theta)
+        done = "Expectation propagation took its place" if propagated else "The strategy was chosen, so it stays"
+        check = Check(
+            "estimate of the error that is left, in posterior sds", left if propagated else found, _MOST_ERROR
+        )
+        note = f"Laplace's approximation is off by about {found:.2f} posterior sds. {done}."
+        advice = _VAGUE if check.ok else _FAR_FROM_NORMAL + _USE_QUADRATURE
+        diagnostics = Diagnostics(method, (check, *result.checks), advice, found, (note,))
+    coefficients = conditional.coefficients(result.points.theta, result.coefficients)
+    return Posterior(result.points, coefficients, conditional, draws, diagnostics)
+
+
+def _modes(target: Target, report: Report) -> list[Mode]:
+    report(f"searching for the mode of {len(target.parameters)} parameters")
+    return find_modes(target)
+
+
+def _spread_over(modes: Sequence[Mode], draws: Sequence[Array]) -> Array:
+    """From each mode's draws, a share by its mass."""
+    mass = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
+    return np.hstack([own[:, : round(_PROBES * share)] for own, share in zip(draws, mass / mass.sum(), strict=True)])
+
+
+def _integrate(target: Target, modes: Sequence[Mode], design: str | None, report: Report) -> Integration:
+    if design or not target.parameters:
+        result = DESIGNS[design or "eb"](target, modes[0])
+        return replace(result, method=f"{result.method}. The error of this rule is not checked")
+    return _sample(target, [Basin(target, modes, own, report) for own in range(len(modes))], report)
+
+
+def _sample(target: Target, basins: Sequence[Basin], report: Report) -> Integration:
+    """Importance sampling, or Hamiltonian moves if its checks fail."""
+    for basin in basins:
+        basin.settle(target, report)
+    result = importance_sample(basins, report)
+    if not all(check.ok for check in result.checks):
+        result = hamiltonian_sample(target, result.points, basins[0].warp.mode.root, report)
+    return replace(result, method=f"{len(basins)} modes; " * (len(basins) > 1) + result.method)

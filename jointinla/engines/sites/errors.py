@@ -1,0 +1,32 @@
+"""Estimates of the errors of the approximations by sites, where nothing exact can be had to compare with."""
+
+import numpy as np
+
+from jointinla.engines.sites.newton import Newton
+from jointinla.engines.sites.propagation import Propagation
+from jointinla.engines.sites.step import SiteLaplace
+from jointinla.engines.sites.strategies import nudged
+from jointinla.engines.weighted import harm
+from jointinla.model.arrays import Array
+
+_COLOURS = 2
+
+
+def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
+    """Over these posterior draws, the error of Laplace's approximation and that of expectation propagation.
+
+    Expectation propagation takes each row's departure from the normal alone. What it misses first are products of the
+    cumulants of two rows (Opper, Paquet and Winther, 2013), which matter where the rows share a random effect.
+    """
+    if not len(theta):
+        return 0.0, 0.0
+    with np.errstate(all="ignore"):
+        system, missed = laplace.system(theta), 0.0
+        fitted = Propagation(system, laplace.start(system))
+        effects = slice(len(laplace.model.coefficients.parameters), laplace.model.nodes)
+        for _, _, rows, moves in nudged(laplace, system, fitted.sites, effects, _COLOURS):
+            for power, cumulant, factor in zip((3, 4), fitted.cumulants, (12, 48), strict=True):
+                shares = cumulant * moves**power
+                missed += np.sum((rows @ shares) ** 2 - rows @ shares**2, axis=0) / factor
+        gap = system.means(fitted.sites)[0] + fitted.log_rest - laplace.by(Newton).log_density(theta)
+    return float(harm(gap + missed)), float(harm(0 * gap + missed))

@@ -16,7 +16,6 @@ from jointinla.model.model import Factors, Model
 from jointinla.model.symbols import Symbol, derivative, symbol, variable
 
 ORDERS = 4  # of the derivatives in the predictor, from 0, that a row has room for
-SUMS = 1  # the register from which the derivatives in the scalars add up; the one before holds the predictor
 _PREDICTOR = "eta"
 _MOST_KEPT = 64
 
@@ -29,27 +28,39 @@ class Task(NamedTuple):
 
 
 class Densities(NamedTuple):
-    """For kernels. Rows of one kind share a program for each task."""
+    """For kernels. Rows of one kind share a program for each task, and have their numbers one after another.
+
+    The first registers add up the derivatives in the scalars. Then come the shared values, and the predictor.
+    """
 
     code: Array
-    bounds: Array  # by kind and task: the first line, and the one past the last
+    programs: Array  # by kind and task
     kind: Array  # by row
     origin: Array  # by row: where its numbers begin
     numbers: Array
-    first_shared: int  # the register from which the values that all rows share are kept
+    scalars: int
+    common: int  # registers
 
 
 @kernel
 def evaluate(densities: Densities, task: int, first: int, count: int, eta: Any, found: Any, registers: Any) -> Any:
     """For some rows, put each one's derivatives in `found`, and return the sum of their log densities."""
-    code, bounds, kinds, origin, numbers, first_shared = densities
-    fill(onward(registers, SUMS), first_shared - SUMS, 0.0)
+    code, programs, kinds, origin, numbers, scalars, common = densities
+    fill(registers, scalars, 0.0)
+    done = 0
+    while done < count:
+        row, items = np.uint64(first + done), 1
+        while items < min(tape.ITEMS, count - done) and kinds[row + np.uint64(items)] == kinds[row]:
+            items += 1
+        for item in range(items):
+            registers[common + item] = eta[done + item]
+        kind, results = kinds[row], onward(found, done * ORDERS)
+        program = programs[kind, task, 0], programs[kind, task, 1], programs[kind, task, 2]
+        tape.run(code, program, items, common, registers, numbers, origin[row], results, ORDERS)
+        done += items
     total = spread(0.0)
     for j in range(count):
-        row, own = np.uint64(first + j), onward(found, j * ORDERS)
-        registers[0] = eta[j]
-        tape.run(code, bounds[kinds[row], task, 0], bounds[kinds[row], task, 1], registers, numbers, origin[row], own)
-        total += own[0]
+        total += found[j * ORDERS]
     return total
 
 
@@ -57,7 +68,7 @@ def evaluate(densities: Densities, task: int, first: int, count: int, eta: Any, 
 def share(densities: Densities, shared: Array, registers: Any) -> None:
     values = pointer(shared)
     for j in range(len(shared)):
-        registers[densities.first_shared + j] = values[j]
+        registers[densities.scalars + j] = values[j]
 
 
 class _Programs:
@@ -67,9 +78,8 @@ class _Programs:
         wanted = [[_wanted(density, scalars, task) for task in tasks] for density in densities]
         frontiers = [_frontier([node for pair in own for part in pair for node in part.values()]) for own in wanted]
         shared = list({node.serial: node for _, own in frontiers for node in own}.values())
-        self.first_shared = SUMS + scalars
-        held = {node.serial: self.first_shared + j for j, node in enumerate(shared)} | {variable(_PREDICTOR).serial: 0}
-        first = self.first_shared + len(shared)
+        held = {node.serial: scalars + j for j, node in enumerate([*shared, variable(_PREDICTOR)])}
+        self.common, first = scalars + len(shared), scalars + len(shared) + tape.ITEMS
         programs = [
             tape.write(stored, summed, held, {node.serial: j for j, node in enumerate(numbers)}, first)
             for by_task, (numbers, _) in zip(wanted, frontiers, strict=True)
@@ -77,9 +87,10 @@ class _Programs:
         ]
         stops = np.cumsum([0, *map(len, programs)])
         self.code = tape.encode([line for program in programs for line in program])
-        self.bounds = np.column_stack([stops[:-1], stops[1:]]).reshape(len(densities), len(tasks), 2)
-        self.effort = np.reshape([tape.effort(tape.encode(program)) for program in programs], self.bounds.shape[:2])
-        self.registers = int(self.code[:, 1].max(initial=first)) + 1
+        counts = np.repeat([len(numbers) for numbers, _ in frontiers], len(tasks))
+        self.programs = np.column_stack([stops[:-1], stops[1:], counts]).reshape(len(densities), len(tasks), 3)
+        self.effort = np.reshape([tape.effort(tape.encode(program)) for program in programs], (len(densities), -1))
+        self.registers = tape.registers_for(self.code, first)
         self.shared = tape.Function([variable(j) for j in range(scalars)], shared)
         self.numbers = [tape.Function(_responses(columns), own) for own, _ in frontiers]
 
@@ -114,9 +125,17 @@ class Likelihood:
             kind[rows], origin[rows] = j, sum(map(len, numbers)) + len(own) * np.arange(len(rows))
             numbers.append(own.T.ravel())
         self.densities = Densities(
-            programs.code, programs.bounds, kind, origin, np.concatenate(numbers), programs.first_shared
+            programs.code, programs.programs, kind, origin, np.concatenate(numbers), len(model.scalars), programs.common
         )
         self.registers, self.effort, self._shared = programs.registers, programs.effort[kind], programs.shared
+
+    def reordered(self, order: Array) -> Densities:
+        """The densities for the rows in another order."""
+        own = self.densities
+        counts = own.programs[own.kind[order], 0, 2]
+        origin = np.cumsum(counts) - counts
+        places = np.arange(counts.sum()) + np.repeat(own.origin[order] - origin, counts)
+        return own._replace(kind=own.kind[order], origin=origin, numbers=own.numbers[places])
 
     def shared(self, scalar_values: Array) -> Array:
         """The values that `share` puts in the registers, packed."""
@@ -126,7 +145,7 @@ class Likelihood:
         """By order and row, the derivatives in the predictor; and those in the scalars, weighted and summed."""
         (rows, points), packed = eta.shape, lanes.pack(eta)
         found = lanes.allocate(len(packed), rows * ORDERS)
-        sums = lanes.allocate(len(packed), self.densities.first_shared - SUMS)
+        sums = lanes.allocate(len(packed), self.densities.scalars)
         factors = lanes.pack(np.ones((1, points)) if weights is None else weights)
         _by_row(self.densities, task, packed, shared, factors, found, sums, lanes.allocate(self.registers))
         return lanes.unpack(found, points).reshape(rows, ORDERS, points).swapaxes(0, 1), lanes.unpack(sums, points)
@@ -145,7 +164,7 @@ def _by_row(
         for row in range(eta.shape[1]):
             evaluate(densities, task, row, np.int64(1), onward(predictor, row), onward(own, row * ORDERS), registers)
             for j in range(sums.shape[1]):
-                total[j] += registers[SUMS + j] * weight[row % weights.shape[1]]
+                total[j] += registers[j] * weight[row % weights.shape[1]]
 
 
 def _responses(columns: int) -> list[Symbol]:
@@ -159,7 +178,7 @@ def _wanted(density: Symbol, scalars: int, task: Task) -> tuple[dict[int, Symbol
     if task.in_scalars is None:
         return dict(enumerate(by_order)), {}
     own = [j for j in range(scalars) if j in density.variables]
-    return dict(enumerate(by_order)), {SUMS + j: derivative(by_order[task.in_scalars], j) for j in own}
+    return dict(enumerate(by_order)), {j: derivative(by_order[task.in_scalars], j) for j in own}
 
 
 def _frontier(results: Sequence[Symbol]) -> tuple[list[Symbol], list[Symbol]]:

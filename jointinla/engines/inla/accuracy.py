@@ -77,6 +77,16 @@ class Assessment:
             gaps.append(np.abs(means[0] - means[1]) / np.sqrt(variances[0] + variances[1]))
         return Check("gap between the halves of the run, in standard errors", float(np.max(gaps)), _MOST_DISAGREEMENT)
 
+    def under_errors(self, errors: Array) -> Check:
+        """How far errors in the draws' log weights would move the statistics: by their noise, or by a clear bias."""
+        shares = self._weights * (errors - errors @ self._weights)
+        moves = []
+        for j, target in enumerate(_TARGETS):
+            influence = self._influence(slice(None), j)
+            noise = influence**2 @ shares**2
+            moves.append(np.sqrt(np.maximum(noise, (influence @ shares) ** 2 - 3 * noise)) * _TARGETS[0] / target)
+        return Check("error from the polynomial, in posterior sds", float(np.max(moves)), float(_TARGETS[0]))
+
     def _influence(self, rows: slice, statistic: int) -> Array:
         z, tail = self._z[rows], statistic - 2
         if tail < 0:

@@ -12,7 +12,7 @@ from jointinla.engines.inla.warp import fit_warp
 from jointinla.engines.posterior import Moments, Report
 from jointinla.model.arrays import Array
 
-_EXPENSIVE = 2e-4  # seconds for one theta, above which a surrogate is tried
+_EXPENSIVE = 3e-5  # seconds for one theta, above which a surrogate is tried
 _DF = 10  # of the Student t laws that divide the posterior: their border is soft
 
 
@@ -28,14 +28,16 @@ class Basin:
 
     def __init__(self, target: Target, modes: Sequence[Mode], own: int, report: Report) -> None:
         self.target, self._modes, self._own = target, modes, own
-        self.warp = fit_warp(self._gradient, modes[own], 64 if target.cost > _EXPENSIVE else 256, report)
+        self.warp = fit_warp(self._gradient, modes[own], target.cost > _EXPENSIVE, report)
         self.surrogate: Surrogate | None = None
 
     def settle(self, target: Target, report: Report) -> None:
         """Take the target that draws will be weighed by. It may be more accurate than the one that shaped the warp."""
         self.target = target
         if target.cost > _EXPENSIVE:
-            self.surrogate = fit_surrogate(lambda z: self._exact(z)[2:], len(target.parameters), report)
+            self.surrogate = fit_surrogate(
+                lambda z: self._exact(z)[2:], lambda z: target.values(self.warp(z)[0]), len(target.parameters), report
+            )
 
     def evaluate(self, z: Array) -> Evaluation:
         return Evaluation(*self.warp(z)[:2], *self.surrogate(z)) if self.surrogate else self._exact(z)

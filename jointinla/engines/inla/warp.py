@@ -25,6 +25,7 @@ _MOST_LAYERS = 7
 _MOST_DRAWS = 2048
 _TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
 _CLOSE = 0.8  # the efficiency from which one more layer is safe unseen, and enough
+_CLOSE_IF_COSTLY = 0.5  # a polynomial is then a cheaper way to finish
 _OUTLIER = 2.0  # gradients on a cliff are cut down to this many times the usual length
 _NOISE = 2.0  # cubic terms whose square is under this many times their variance are dropped
 
@@ -116,10 +117,10 @@ class Warp:
         return np.asarray(z)
 
 
-def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp:
+def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report) -> Warp:
     """Add layers until the density is close to normal, or else return the closest that was seen."""
     size, warp = len(mode.theta), Warp(mode)
-    count = least = min(lattice.power_of_two(max(least, 1.5 * size**2)), _MOST_DRAWS)
+    count = least = min(lattice.power_of_two(max(64, size**2) if costly else max(256, 1.5 * size**2)), _MOST_DRAWS)
     seen: list[tuple[float, Warp]] = []
     for step in range(_MOST_LAYERS):
         report(f"straightening the posterior, step {step + 1}: {count} gradients")
@@ -134,7 +135,7 @@ def fit_warp(gradient: Gradient, mode: Mode, least: int, report: Report) -> Warp
             break
         layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), pull_back(slope) + z)
         warp = Warp(mode, (layer, *warp.layers))
-        if efficiency > _CLOSE:
+        if efficiency > (_CLOSE_IF_COSTLY if costly else _CLOSE):
             return warp
         count = min(2 * count, 4 * least, _MOST_DRAWS)
     return max(seen, key=lambda pair: pair[0])[1]

@@ -57,8 +57,12 @@ class Blocks:
         self.size = np.pad(size, (0, self.count - len(kept)))
         self._of_node = np.concatenate([np.full(self.fixed, self.count - 1), of_node, [self.count - 1]])
         self._position = np.concatenate([np.zeros(self.fixed, int), _places(of_node), [0]])
-        self.order, self.rows = np.argsort(self._of_row, kind="stable"), np.bincount(self._of_row, minlength=self.count)
-        self._place = _places(self._of_row)
+        self.order, self.rows = (
+            np.lexsort([likelihood.densities.kind, self._of_row]),
+            np.bincount(self._of_row, minlength=self.count),
+        )
+        self._place = np.empty(rows, np.int64)
+        self._place[self.order] = _places(self._of_row[self.order])
 
     def spans(self, multipliers: Array) -> tuple[Array, Array]:
         """The rank of each block's predictors, and rows that span them, given multipliers of no special value."""

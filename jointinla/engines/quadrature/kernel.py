@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointinla.engines.likelihood import ORDERS, SUMS, Densities, Task, evaluate, share
+from jointinla.engines.likelihood import ORDERS, Densities, Task, evaluate, share
 from jointinla.engines.quadrature.blocks import Layout
 from jointinla.engines.quadrature.rules import NEGLIGIBLE, Rules
 from jointinla.engines.simd.compiled import inlined, kernel
@@ -72,7 +72,7 @@ def integrate(
     determinant, second = pointer(room.squares[6]), pointer(room.squares[7])
     weights, registers, sums = pointer(room.weights), pointer(room.registers), pointer(room.sums)
     given, total, slope, probed = pointer(terms), pointer(totals), pointer(slopes), pointer(moments)
-    scalars = densities.first_shared - SUMS
+    scalars = densities.scalars
     share(densities, shared, registers)
     for block in blocks:
         k, m = layout.size[block] + 1, layout.rank[block] + 1
@@ -114,7 +114,7 @@ def integrate(
                         scores[row * m + j] += score * spread(rules.points[z + j])
                     scores[row * m + m - 1] += score
                 for j in range(scalars):
-                    sums[j] += _weighted(registers[SUMS + j], weight)
+                    sums[j] += _weighted(registers[j], weight)
         per_mass = spread(1.0) / mass
         for j in range(m - 1):
             mass *= to_t[j * m + j]

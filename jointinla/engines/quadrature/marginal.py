@@ -45,8 +45,7 @@ class Marginal:
         multipliers = self._multipliers(self.model.scalar_values(generic[:, None]))[:, 0]
         self.rank, self._pivots = blocks.spans(multipliers)
         self._layout, self._terms = blocks.lay_out(self.rank, self._pivots)
-        own = likelihood.densities
-        self._densities = own._replace(kind=own.kind[blocks.order], origin=own.origin[blocks.order])
+        self._densities = likelihood.reordered(blocks.order)
         self._start = likelihood.working[blocks.order]
         effort = np.cumsum(
             np.vstack([np.zeros(len(kernel.TASKS)), _OVERHEAD + likelihood.effort[blocks.order]]), axis=0

@@ -11,9 +11,11 @@ import numpy as np
 from jointinla.engines.simd import lanes
 from jointinla.engines.simd.compiled import inlined, kernel
 from jointinla.engines.simd.elementary import exp, log
-from jointinla.engines.simd.lanes import if_above, pointer, spread, sqrt
+from jointinla.engines.simd.lanes import if_above, onward, pointer, spread, sqrt
 from jointinla.model.arrays import Array
 from jointinla.model.symbols import OPERATIONS, Symbol, in_order
+
+ITEMS = 8  # that each instruction can take in turn. They are independent, so the processor overlaps them.
 
 _NAMES = *OPERATIONS, "load", "store"
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _CHOOSE, _EXP, _LOG, _SQRT, _LOAD, _STORE = range(len(_NAMES))
@@ -50,7 +52,7 @@ def write(
             operation, operands = _NAMES.index(node.operation), [place[each.serial] for each in node.arguments]
             done = {each.serial for each in node.arguments if last_use[each.serial] == node.serial}
             free += [place[serial] for serial in done if serial not in held]
-        place[node.serial] = free.pop() if free else (first := first + 1) - 1
+        place[node.serial] = free.pop() if free else (first := first + ITEMS) - ITEMS
         a, b, c = [*operands, 0, 0][:3]
         program.append((operation, place[node.serial], a, b, c))
     program += [(_STORE, target, place[result.serial], 0, 0) for target, result in stored.items()]
@@ -65,31 +67,61 @@ def effort(code: Array) -> int:
     return int(_EFFORT[code[:, 0]].sum())
 
 
+def registers_for(code: Array, first: int) -> int:
+    return int(code[code[:, 0] != _STORE, 1].max(initial=first)) + ITEMS
+
+
 @inlined
-def run(code: Array, start: int, stop: int, registers: Any, numbers: Array, origin: int, results: Any) -> None:
-    """The program's numbers begin at `origin`."""
-    for line in range(np.uint64(start), np.uint64(stop)):
-        operation, target, a, b = code[line, 0], code[line, 1], code[line, 2], code[line, 3]
+def run(
+    code: Array,
+    program: Any,
+    items: int,
+    common: int,
+    registers: Any,
+    numbers: Array,
+    origin: int,
+    results: Any,
+    stride: int,
+) -> None:
+    """Run a program on some items, which have their numbers from `origin` on, and their results `stride` apart.
+
+    `program` holds its first line, the one past its last, and how many numbers an item has.
+    The registers before `common` are common to all items. A later one is followed by those of the other items.
+    """
+    for line in range(np.uint64(program[0]), np.uint64(program[1])):
+        operation, t, i, j, k = code[line, 0], code[line, 1], code[line, 2], code[line, 3], code[line, 4]
+        target, a, b, c = onward(registers, t), onward(registers, i), onward(registers, j), onward(registers, k)
+        t, i, j, k = np.int64(t >= common), np.int64(i >= common), np.int64(j >= common), np.int64(k >= common)
         if operation == _ADD:
-            registers[target] = registers[a] + registers[b]
+            for item in range(items):
+                target[item * t] = a[item * i] + b[item * j]
         elif operation == _SUBTRACT:
-            registers[target] = registers[a] - registers[b]
+            for item in range(items):
+                target[item] = a[item * i] - b[item * j]
         elif operation == _MULTIPLY:
-            registers[target] = registers[a] * registers[b]
+            for item in range(items):
+                target[item] = a[item * i] * b[item * j]
         elif operation == _DIVIDE:
-            registers[target] = registers[a] / registers[b]
+            for item in range(items):
+                target[item] = a[item * i] / b[item * j]
         elif operation == _CHOOSE:
-            registers[target] = if_above(registers[a], spread(0.0), registers[b], registers[code[line, 4]])
+            for item in range(items):
+                target[item] = if_above(a[item * i], spread(0.0), b[item * j], c[item * k])
         elif operation == _EXP:
-            registers[target] = exp(registers[a])
+            for item in range(items):
+                target[item] = exp(a[item * i])
         elif operation == _LOG:
-            registers[target] = log(registers[a])
+            for item in range(items):
+                target[item] = log(a[item * i])
         elif operation == _SQRT:
-            registers[target] = sqrt(registers[a])
+            for item in range(items):
+                target[item] = sqrt(a[item * i])
         elif operation == _LOAD:
-            registers[target] = spread(numbers[np.uint64(origin) + a])
+            for item in range(items):
+                target[item] = spread(numbers[np.uint64(origin + item * program[2] + code[line, 2])])
         else:
-            results[target] = registers[a]
+            for item in range(items):
+                results[item * stride + code[line, 1]] = a[item * i]
 
 
 class Function:
@@ -100,7 +132,7 @@ class Function:
         held = {variable.serial: j for j, variable in enumerate(variables)}
         loaded = {constant.serial: j for j, constant in enumerate(constants)}
         self._code = encode(write(dict(enumerate(results)), {}, held, loaded, len(held)))
-        self._results, self._registers = len(results), int(self._code[:, 1].max(initial=len(variables))) + 1
+        self._results, self._registers = len(results), registers_for(self._code, len(held))
         self._numbers = np.array([constant.value for constant in constants], float)
 
     def __call__(self, values: Array) -> Array:
@@ -116,4 +148,4 @@ def _apply(code: Array, numbers: Array, values: Array, results: Array, registers
         own, given = pointer(registers), pointer(values[batch])
         for j in range(values.shape[1]):
             own[j] = given[j]
-        run(code, np.int64(0), len(code), own, numbers, np.int64(0), pointer(results[batch]))
+        run(code, (0, len(code), 0), 1, 0, own, numbers, 0, pointer(results[batch]), 0)

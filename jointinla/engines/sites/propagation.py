@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jointinla.engines.likelihood import ORDERS, SUMS, Densities, evaluate, share
+from jointinla.engines.likelihood import ORDERS, Densities, evaluate, share
 from jointinla.engines.quadrature import rules
 from jointinla.engines.simd import lanes
 from jointinla.engines.simd.compiled import kernel
@@ -108,7 +108,7 @@ def _tilted(
                 peak = level
             weight = if_above(level - peak, spread(rules.NEGLIGIBLE), exp(level - peak), zero)
             for j in range(len(sums)):
-                of_scalars[j] += if_above(weight, zero, registers[SUMS + j] * weight, zero)
+                of_scalars[j] += if_above(weight, zero, registers[j] * weight, zero)
             for power in range(_MOMENTS):
                 moments[power] += weight
                 weight *= spread(z)

@@ -21,7 +21,7 @@ FAMILIES = {  # with its parameters, and SciPy's law given the predictor
     "negbin": ("negbin", {"size(y)": 2}, lambda eta: stats.nbinom(2, 2 / (2 + np.exp(eta)))),
     "gamma": ("gamma", {"shape(y)": 3}, lambda eta: stats.gamma(3, scale=np.exp(eta) / 3)),
     "lognormal": ("lognormal", {"sigma(y)": 0.5}, lambda eta: stats.lognorm(0.5, scale=np.exp(eta))),
-    "t": ("t", {"sigma(y)": 0.4, "df(y)": 4}, lambda eta: stats.t(4, eta, 0.4)),
+    "t": ("t", {"sigma(y)": 0.4, "df(y)": 2.5}, lambda eta: stats.t(2.5, eta, 0.4)),
 }
 OF_X = {"x~Intercept": 0.2, "x~t": -0.4, "sigma(x)": 0.3, "sd(x~Intercept|id)": 1}
 OF_Y = {"y~Intercept": 0.3, "y~t": 0.5, "sd(y~Intercept|id)": 0.8}

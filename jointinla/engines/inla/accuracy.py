@@ -11,6 +11,7 @@ from jointinla.model.arrays import Array
 # A quarter of the promise: each mean within 0.1 posterior sd, each sd within 10%, each 95% limit within 0.25 sd.
 _TARGETS = np.array([0.025, 0.025, 0.0625, 0.0625])
 _SLACK = 1.6  # a run that ends on its budget still passes with errors this many times the target
+_MOST_STAND_IN_ERROR = 0.03
 _TAILS = np.array([0.025, 0.975])
 _WINDOW = 0.0125  # of probability, on each side of a quantile, for its density
 _MOST_DISAGREEMENT = 4.5  # standard errors; exceeded by chance about once in 1,000 fits of 70 parameters
@@ -85,7 +86,7 @@ class Assessment:
             influence = self._influence(slice(None), j)
             noise = influence**2 @ shares**2
             moves.append(np.sqrt(np.maximum(noise, (influence @ shares) ** 2 - 3 * noise)) * _TARGETS[0] / target)
-        return Check("error from the polynomial, in posterior sds", float(np.max(moves)), float(_TARGETS[0]))
+        return Check("error from the polynomial, in posterior sds", float(np.max(moves)), _MOST_STAND_IN_ERROR)
 
     def _influence(self, rows: slice, statistic: int) -> Array:
         z, tail = self._z[rows], statistic - 2

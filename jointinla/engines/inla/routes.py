@@ -25,7 +25,7 @@ from jointinla.errors import ConvergenceError
 from jointinla.model.arrays import Array
 
 _PROBES = 32  # draws over which an approximation's error is measured
-_ROUGH, _FINE = 0.5, 0.04  # errors of the quadrature that will do for the warp, and for the answer
+_ROUGH, _FINE = 0.2, 0.05  # errors of the quadrature that will do for the warp, and for the answer
 _MOST_ERROR = 0.1  # in posterior sds
 
 _VAGUE = (

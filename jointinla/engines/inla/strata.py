@@ -63,7 +63,8 @@ class Strata:
         self.aim(np.zeros(self._size), count)
         if len(self.basin.warp.layers) >= _GUARDED_FROM:
             self._guard = self._guard or _Guard(Points.from_logs(self.strata[0].theta, self.log_weights() / 2))
-            theta = self._guard.draw(self._normals(self._size + _GUARD_DF, count // 4))
+            share = 16 if self.basin.surrogate else 4  # the polynomial does not reach most of these
+            theta = self._guard.draw(self._normals(self._size + _GUARD_DF, count // share))
             self._add(self.basin.warp.inverse(theta) / self._width)
 
     def aim(self, centre: Array, count: int) -> None:

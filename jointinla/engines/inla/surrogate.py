@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Assessment
@@ -17,10 +18,13 @@ from jointinla.model.arrays import Array
 
 Exact = Callable[[Array], tuple[Array, Moments]]  # a nearly standard normal log density, and the coefficients
 
-_COUNTS = 64, 128, 256, 512, 1024
-_POINTS_PER_TERM = 2.5
+_COUNTS = 64, 128, 256, 384, 512, 768, 1024, 1536, 2048
+_POINTS_PER_TERM, _MOST_TERMS = 2.5, 400
+_PATIENCE = 512
 _MOST_DEGREE, _RIDGE_DEGREE = 7, 4
-_MOST_LEVERAGE = 3.0  # beyond it the polynomial would extrapolate, so the exact value is taken
+_LEVERAGES = 3.0, 20.0  # beyond them the polynomial would extrapolate, and the exact value is taken
+_MOST_DOUBT = 0.5  # between them, it is taken where the standard error of the log density is larger
+_SAFE_SDS = 3.5
 _SPREAD = 1.7  # of the design in one dimension, in posterior sds
 _MOST_MISS = 0.4  # the spread of the log density's errors, up to which their effect is nearly linear
 _MOST_COEFFICIENT_MISS = 0.05  # in their sds
@@ -54,17 +58,21 @@ class _Terms:
 class Surrogate:
     exact: Exact
     terms: _Terms
-    whitener: Array  # of the design's terms: a point's leverage is the square of its image
+    factor: Array  # of the cross products of the design's terms
     fitted: Array  # rows: the log density's departure from the normal, the coefficients' means, their log variances
+    most_leverage: float
+    safe_square: float  # points that are nearer the centre than this are inside the design
     check: Check
 
     def __call__(self, z: Array) -> tuple[Array, Moments]:
-        terms = self.whitener @ self.terms(z)
-        found = self.fitted @ terms
-        if (far := np.einsum("ib,ib->b", terms, terms) > _MOST_LEVERAGE).any():
+        terms, square = self.terms(z), np.einsum("ib,ib->b", z, z)
+        found, along = self.fitted @ terms, np.abs(self.terms.directions @ z).max(axis=0)
+        outer = np.flatnonzero((square > self.safe_square) | (along > _SAFE_SDS))
+        whitened = solve_triangular(self.factor, terms[:, outer], lower=True, check_finite=False)
+        if len(far := outer[np.einsum("ib,ib->b", whitened, whitened) > self.most_leverage]):
             found[:, far] = _evaluate(self.exact, z[:, far])
         mean, log_variance = np.split(found[1:], 2)
-        return found[0] - np.sum(z * z, axis=0) / 2, Moments(mean, np.exp(log_variance))
+        return found[0] - square / 2, Moments(mean, np.exp(log_variance))
 
 
 def fit_surrogate(exact: Exact, reported: Callable[[Array], Array], size: int, report: Report) -> Surrogate | None:
@@ -73,9 +81,11 @@ def fit_surrogate(exact: Exact, reported: Callable[[Array], Array], size: int, r
     design, batches, done = spread * lattice.normals(size, _COUNTS[-1]), [], 0
     directions = reported(np.eye(size)) - reported(-np.eye(size))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    enough = 0.0
     for count in _COUNTS:
-        degrees = [own for own in range(1, _MOST_DEGREE + 1) if _POINTS_PER_TERM * _Terms.count(size, own) <= count]
-        if not degrees:
+        most = min(count / _POINTS_PER_TERM, _MOST_TERMS)
+        degrees = [own for own in range(1, _MOST_DEGREE + 1) if _Terms.count(size, own) <= most]
+        if not degrees or count < enough:
             continue
         report(f"fitting a polynomial to {count} values of the posterior")
         z, terms = design[:, :count], _Terms(degrees[-1], directions)
@@ -83,22 +93,28 @@ def fit_surrogate(exact: Exact, reported: Callable[[Array], Array], size: int, r
         known, done = np.hstack(batches), count
         if not np.isfinite(known).all():
             break
-        weights = Points.from_logs(z, known[0] - np.sum(z * z, axis=0) / 2 * (1 - spread**-2)).weights
+        square = np.sum(z * z, axis=0)
+        weights = Points.from_logs(z, known[0] - square / 2 * (1 - spread**-2)).weights
         # Points count by the root of their importance weight, so that the tails count too.
         root = (weights / weights.mean()) ** 0.25
-        matrix = terms(z) * root
-        scales, axes = np.linalg.eigh(matrix @ matrix.T)
-        kept = scales > 1e-12 * scales[-1]
-        whitener = (axes[:, kept] / np.sqrt(scales[kept])).T
-        basis = whitener @ matrix
-        fitted = (known * root) @ basis.T
-        left_out = (known - fitted @ (whitener @ terms(z))) / (1 - np.sum(basis**2, axis=0))
+        own = terms(z)
+        gram = (matrix := own * root) @ matrix.T
+        # A touch of ridge, since a power along a direction may repeat other terms.
+        factor = np.linalg.cholesky(gram + 1e-10 * np.diag(np.diag(gram)))
+        basis = solve_triangular(factor, matrix, lower=True, check_finite=False)
+        fitted = solve_triangular(factor, basis @ (known * root).T, lower=True, trans="T", check_finite=False).T
+        left_out = (known - fitted @ own) / (1 - np.sum(basis**2, axis=0))
         check = Assessment(reported(z), weights, count).under_errors(left_out[0])
         of_means, of_variances = np.split(left_out[1:], 2)
         in_sds = np.vstack([of_means / np.exp(np.split(known[1:], 2)[1] / 2), of_variances / 2])
-        close = np.all(in_sds**2 @ weights <= _MOST_COEFFICIENT_MISS**2) and left_out[0] ** 2 @ weights <= _MOST_MISS**2
+        miss = np.sqrt(left_out[0] ** 2 @ weights) + 1e-9
+        close = miss <= _MOST_MISS and np.all(in_sds**2 @ weights <= _MOST_COEFFICIENT_MISS**2)
         if check.ok and close:
-            return Surrogate(exact, terms, whitener, fitted, check)
+            most_leverage = np.clip((_MOST_DOUBT / miss) ** 2, *_LEVERAGES)
+            return Surrogate(exact, terms, factor, fitted, most_leverage, np.quantile(square, 0.75), check)
+        if count >= _PATIENCE and not close:
+            break
+        enough = min(count * check.value / check.limit, 2 * count)
     return None
 
 

@@ -25,7 +25,6 @@ _MOST_LAYERS = 7
 _MOST_DRAWS = 2048
 _TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
 _CLOSE = 0.8  # the efficiency from which one more layer is safe unseen, and enough
-_CLOSE_IF_COSTLY = 0.5  # a polynomial is then a cheaper way to finish
 _OUTLIER = 2.0  # gradients on a cliff are cut down to this many times the usual length
 _NOISE = 2.0  # cubic terms whose square is under this many times their variance are dropped
 
@@ -135,9 +134,9 @@ def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report) -> Wa
             break
         layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), pull_back(slope) + z)
         warp = Warp(mode, (layer, *warp.layers))
-        if efficiency > (_CLOSE_IF_COSTLY if costly else _CLOSE):
+        if efficiency > _CLOSE:
             return warp
-        count = min(2 * count, 4 * least, _MOST_DRAWS)
+        count = min(least << min(step + 1 - costly, 2), _MOST_DRAWS)
     return max(seen, key=lambda pair: pair[0])[1]
 
 

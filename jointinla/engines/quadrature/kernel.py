@@ -33,10 +33,13 @@ VALUE, GRADIENT, NEWTON = range(len(TASKS))
 SQUARES, STRIPS = 8, 6  # how many matrices of room are needed: with a row for each node, and for each row
 
 _MOST_STEPS = 40
+_CLOSE = 1.0  # the squared distance to the mode, in sds
 
 
 class Job(NamedTuple):
     task: int
+    blocks: Array
+    chunks: Array  # where each begins among `blocks`, and where the last ends
     total: Array  # by block: the row that its log integral is added to
     tolerance: float  # of the squared distance to a block's mode, in its sds
     start: Array  # by row: a guess at the predictor
@@ -50,8 +53,31 @@ class Room(NamedTuple):
     sums: Array  # of the derivatives in the scalars
 
 
+class Batches(NamedTuple):
+    """Each has an entry for each batch of lanes."""
+
+    terms: Array
+    shared: Array
+    totals: Array
+    slopes: Array  # by chunk: in the terms, and then in the scalars
+    moments: Array
+
+
 @kernel
 def integrate(
+    layout: Layout, densities: Densities, rules: Rules, job: Job, batches: Batches, room: Room, start: int, stop: int
+) -> None:
+    """Take some pairs of a batch and a chunk."""
+    for item in range(start, stop):
+        batch, chunk = divmod(item, len(job.chunks) - 1)
+        blocks = job.blocks[job.chunks[chunk] : job.chunks[chunk + 1]]
+        terms, shared, totals, slopes, moments = batches
+        own = terms[batch], shared[batch], totals[batch], slopes[batch, chunk], moments[batch]
+        _integrate(layout, densities, rules, job, blocks, own[0], own[1], own[2], own[3], own[4], room)
+
+
+@inlined
+def _integrate(
     layout: Layout,
     densities: Densities,
     rules: Rules,
@@ -64,7 +90,6 @@ def integrate(
     moments: Array,
     room: Room,
 ) -> None:
-    """Add the blocks' log integrals to `totals`, and their gradients in the terms and then the scalars to `slopes`."""
     front, rows_t, rows_z = pointer(room.strips[0]), pointer(room.strips[1]), pointer(room.strips[2])
     work, found, scores = pointer(room.strips[3]), pointer(room.strips[4]), pointer(room.strips[5])
     to_x, to_t, of_z = pointer(room.squares[0]), pointer(room.squares[1]), pointer(room.squares[2])
@@ -197,7 +222,10 @@ def _find_mode(
     points: Any,
     determinant: Any,
 ) -> None:
-    """Newton's method, with shorter steps where one fails to climb. A convex row counts as flat."""
+    """Newton's method, with shorter steps where one fails to climb.
+
+    A convex row, such as an outlier, counts as concave by as much on the way, and as flat at the end.
+    """
     n, zero = m - 1, spread(0.0)
     t, best = points, onward(points, m)
     fill(points, 2 * m, 0.0)
@@ -206,10 +234,12 @@ def _find_mode(
         for row in range(count):
             eta[row] = dot(onward(rows, row * m), t, m) if step else spread(job.start[first + row])
         height = evaluate(densities, np.int64(NEWTON), first, count, eta, found, registers) - spread(0.5) * dot(t, t, n)
+        afar = if_above(distance, spread(_CLOSE), spread(1.0), zero)
         set_identity(system, m)
         for row in range(count):
             own = onward(rows, row * m)
-            curvature = if_above(found[row * ORDERS + 2], zero, zero, zero - found[row * ORDERS + 2])
+            bend = found[row * ORDERS + 2]
+            curvature = if_above(bend, zero, bend * afar, zero - bend)
             pull = curvature * (own[n] - eta[row]) - found[row * ORDERS + 1]
             for j in range(n):
                 system[n * m + j] += pull * own[j]

@@ -54,7 +54,7 @@ class Marginal:
         self.top = np.array([rules.top_level(rank) for rank in range(self.rank.max() + 1)])[self.rank]
         self._variants = np.zeros(blocks.count, np.int64)
         self._set_levels(np.full(blocks.count, rules.LAPLACE))
-        self._variants = self._deal_variants(generic)
+        self.deck, self._variants = self._deal(generic)
         discrete = any(outcome.family.discrete for outcome in self.model.outcomes)
         self._set_levels(np.full(blocks.count, rules.SKEWED if discrete else rules.NEARLY_NORMAL))
 
@@ -115,11 +115,11 @@ class Marginal:
         terms = self._atoms(theta, weighing.weights, weighing.values)[self._terms].prod(axis=0)
         return self._integrate(self._layout, kernel.VALUE, terms, weighing.values, chosen)[0]
 
-    def _deal_variants(self, generic: Array) -> Array:
-        """Blocks that respond alike to theta get variants that are far apart, whatever their ids and units."""
+    def _deal(self, generic: Array) -> tuple[Array, Array]:
+        """Each block's deck and its variant. A deck is of blocks that respond alike to theta, whatever their ids."""
         before, after = self.by_block(np.column_stack([self.initial(), generic]), np.arange(self.blocks.count)).T
-        order = np.lexsort([after - before, self.rank])
-        return lattice.bit_reversal(rules.VARIANTS)[np.argsort(order) % rules.VARIANTS]
+        deck, place = np.divmod(np.argsort(np.lexsort([after - before, -self.rank])), rules.VARIANTS)
+        return deck, lattice.bit_reversal(rules.VARIANTS)[place]
 
     def _set_levels(self, levels: Array) -> None:
         self.levels = levels = np.minimum(levels, self.top)
@@ -166,19 +166,18 @@ class Marginal:
         spent = np.cumsum(self.costs[blocks])
         # The chunks do not depend on the threads, and so neither do the sums.
         count = int(np.clip(2 * (spent[-1] * lanes.WIDTH // (4 * _WORTH_A_THREAD)), 1, _MOST_CHUNKS))
-        chunks = np.split(blocks, np.searchsorted(spent, spent[-1] * np.arange(1, count) / count))
+        chunks = np.append(np.searchsorted(spent, spent[-1] * np.arange(count) / count), len(blocks))
         total = np.zeros(self.blocks.count, np.int64)
-        total[blocks] = (
-            np.repeat(np.arange(count), [len(own) for own in chunks]) if chosen is None else range(len(blocks))
-        )
+        total[blocks] = np.repeat(np.arange(count), np.diff(chunks)) if chosen is None else np.arange(len(blocks))
         tolerance = _TIGHT if (self.levels == rules.LAPLACE).all() else _LOOSE
-        job = kernel.Job(task, total, tolerance, self._start)
+        job = kernel.Job(task, blocks, chunks, total, tolerance, self._start)
 
         packed, shared, points = lanes.pack(terms), self._likelihood.shared(values), terms.shape[1]
         totals = lanes.allocate(len(packed), count if chosen is None else len(blocks))
         slopes = lanes.allocate(len(packed), count, (len(terms) + len(values)) * (task == kernel.GRADIENT))
         moments = lanes.allocate(len(packed), 3 * layout.first_probe[-1] * probed)
         totals[:] = slopes[:] = 0
+        batches = kernel.Batches(packed, shared, totals, slopes, moments)
         width, height = int(layout.size.max()) + 1, int(layout.height.max())
 
         def run(share: slice) -> None:
@@ -189,9 +188,7 @@ class Marginal:
                 lanes.allocate(self._likelihood.registers),
                 lanes.allocate(len(values)),
             )
-            for batch, chunk in (divmod(item, count) for item in range(share.start, share.stop)):
-                arrays = packed[batch], shared[batch], totals[batch], slopes[batch, chunk], moments[batch]
-                kernel.integrate(layout, self._densities, self._rules, job, chunks[chunk], *arrays, room)
+            kernel.integrate(layout, self._densities, self._rules, job, batches, room, share.start, share.stop)
 
         in_parallel(run, len(packed) * count, int(spent[-1] * packed[:, 0].size / _WORTH_A_THREAD))
         return lanes.unpack(totals, points), lanes.unpack(slopes.sum(axis=1), points), lanes.unpack(moments, points)

@@ -11,7 +11,10 @@ _SHARE = 0.8  # of the squared errors, that the blocks raised in one round accou
 
 
 class Ladder:
-    """The blocks' log integrals at some posterior draws, by their own rules and by the next finer ones."""
+    """The blocks' log integrals at some posterior draws, by their own rules and by the next finer ones.
+
+    The blocks of a deck climb together, since their errors cancel.
+    """
 
     def __init__(self, marginal: Marginal, theta: Array) -> None:
         self._marginal, self._theta, self._blocks = marginal, theta, np.flatnonzero(marginal.rank)
@@ -22,16 +25,19 @@ class Ladder:
         return float(harm(np.sum(self._finer - self._own, axis=0)))
 
     def refine(self, tolerance: float) -> Marginal:
-        levels, top = self._marginal.levels[self._blocks], self._marginal.top[self._blocks]
-        while self.error > tolerance and (sizes := harm(self._finer - self._own) ** 2 * (levels < top)).any():
+        blocks, deck, top = self._blocks, self._marginal.deck[self._blocks], self._marginal.top[self._blocks]
+        while self.error > tolerance:
+            levels, changes = self._marginal.levels.copy(), np.zeros((deck.max() + 1, self._theta.shape[1]))
+            np.add.at(changes, deck, (self._finer - self._own) * (levels[blocks] < top)[:, None])
+            if not (sizes := harm(changes) ** 2).any():
+                break
             worst = np.argsort(-sizes, kind="stable")
-            raised = np.sort(worst[: np.searchsorted(np.cumsum(sizes[worst]), _SHARE * sizes.sum()) + 1])
-            levels[raised] += 1
-            every = self._marginal.levels.copy()
-            every[self._blocks] = levels
-            self._marginal = self._marginal.at_levels(every)
-            going = raised[levels[raised] < top[raised]]  # the finest rule keeps the change that it made as its error
-            self._own[going], self._finer[going] = self._finer[going], self._at(every + 1, self._blocks[going])
+            worst = worst[: np.searchsorted(np.cumsum(sizes[worst]), _SHARE * sizes.sum()) + 1]
+            raised = np.isin(deck, worst) & (levels[blocks] < top)
+            levels[blocks] += raised
+            self._marginal = self._marginal.at_levels(levels)
+            going = raised & (levels[blocks] < top)  # the finest rule keeps the change that it made as its error
+            self._own[going], self._finer[going] = self._finer[going], self._at(levels + 1, blocks[going])
         return self._marginal
 
     def laplace_error(self) -> float:

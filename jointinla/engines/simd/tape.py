@@ -3,7 +3,8 @@
 One compiled interpreter thus serves every family, a user's too, and decoding is shared among all the lanes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from jointinla.model.symbols import OPERATIONS, Symbol, in_order
 
 ITEMS = 8  # that each instruction can take in turn. They are independent, so the processor overlaps them.
 
-_NAMES = *OPERATIONS, "load", "store"
-_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _CHOOSE, _EXP, _LOG, _SQRT, _LOAD, _STORE = range(len(_NAMES))
-_EFFORT = np.array([1, 1, 1, 4, 1, 9, 13, 6, 1, 1])  # against an addition
+_NAMES = *OPERATIONS, "load", "store", "add product", "take product"
+_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _CHOOSE, _EXP, _LOG, _SQRT, _LOAD, _STORE, _ADD_PRODUCT, _TAKE_PRODUCT = range(
+    len(_NAMES)
+)
+_EFFORT = np.array([1, 1, 1, 4, 1, 9, 13, 6, 1, 1, 1, 1])  # against an addition
 
 Instruction = tuple[int, int, int, int, int]  # the operation, the target register, and up to three operands
 
@@ -37,26 +40,41 @@ def write(
     numbers. The program works in the registers from `first` on.
     """
     results = [*stored.values(), *summed.values()]
-    last_use = {result.serial: -1 for result in results}
-    nodes = []
-    for node in reversed(in_order(results)):
-        if node.serial in last_use and node.serial not in held:
-            nodes.append(node)
-            for argument in () if node.serial in loaded else node.arguments:
-                last_use.setdefault(argument.serial, node.serial)
+    steps = _steps(results, held.keys(), loaded.keys())
+    last_use = {each.serial: node.serial for node, _, arguments in steps for each in arguments}
+    last_use |= {result.serial: -1 for result in results}
     place, free, program = dict(held), [], []
-    for node in reversed(nodes):
-        if node.serial in loaded:
-            operation, operands = _LOAD, [loaded[node.serial]]
-        else:
-            operation, operands = _NAMES.index(node.operation), [place[each.serial] for each in node.arguments]
-            done = {each.serial for each in node.arguments if last_use[each.serial] == node.serial}
-            free += [place[serial] for serial in done if serial not in held]
+    for node, operation, arguments in steps:
+        operands = [loaded[node.serial]] if operation == _LOAD else [place[each.serial] for each in arguments]
+        done = {each.serial for each in arguments if last_use[each.serial] == node.serial}
+        free += [place[serial] for serial in sorted(done - held.keys())]
         place[node.serial] = free.pop() if free else (first := first + ITEMS) - ITEMS
         a, b, c = [*operands, 0, 0][:3]
         program.append((operation, place[node.serial], a, b, c))
     program += [(_STORE, target, place[result.serial], 0, 0) for target, result in stored.items()]
     return program + [(_ADD, target, target, place[result.serial], 0) for target, result in summed.items()]
+
+
+def _steps(results: Sequence[Symbol], held: Set[int], loaded: Set[int]) -> list[tuple[Symbol, int, Sequence[Symbol]]]:
+    """What must be worked out, in order, and how. A product that only one sum uses becomes part of that step."""
+    uses, nodes = Counter(result.serial for result in results), []
+    for node in reversed(in_order(results)):
+        if node.serial in uses and node.serial not in held:
+            nodes.append(node)
+            uses.update(each.serial for each in node.arguments if node.serial not in loaded)
+    products = {node.serial for node in nodes if node.operation == "multiply" and uses[node.serial] == 1} - loaded
+    steps: list[tuple[Symbol, int, Sequence[Symbol]]] = []
+    fused = set()
+    for node in nodes:
+        own, operation = node.arguments, _LOAD if node.serial in loaded else _NAMES.index(node.operation)
+        if operation == _ADD and own[0].serial in products:
+            own = own[::-1]
+        if operation in (_ADD, _SUBTRACT) and own[1].serial in products:
+            fused.add(own[1].serial)
+            own, operation = (own[0], *own[1].arguments), _ADD_PRODUCT if operation == _ADD else _TAKE_PRODUCT
+        if node.serial not in fused:
+            steps.append((node, operation, () if operation == _LOAD else own))
+    return steps[::-1]
 
 
 def encode(program: Sequence[Instruction]) -> Array:
@@ -101,6 +119,12 @@ def run(
         elif operation == _MULTIPLY:
             for item in range(items):
                 target[item] = a[item * i] * b[item * j]
+        elif operation == _ADD_PRODUCT:
+            for item in range(items):
+                target[item] = a[item * i] + b[item * j] * c[item * k]
+        elif operation == _TAKE_PRODUCT:
+            for item in range(items):
+                target[item] = a[item * i] - b[item * j] * c[item * k]
         elif operation == _DIVIDE:
             for item in range(items):
                 target[item] = a[item * i] / b[item * j]

@@ -20,17 +20,17 @@ class Newton:
         self._pull = start.linear - start.precision * self._eta
         self._own = system.derivatives(NEWTON, self._eta)[0]
         for _ in range(_MOST_STEPS):
-            sites = self._expansion(convex=distance < _CLOSE)
+            sites = self._expansion(np.where(distance < _CLOSE, 1, -1))
             eta = system.means(sites)[1]
             if ((indefinite := np.isnan(eta[0])) & (distance < _CLOSE)).any():
-                sites = self._expansion(convex=(distance < _CLOSE) & ~indefinite)
+                sites = self._expansion(np.where((distance < _CLOSE) & ~indefinite, 1, -1))
                 eta = system.means(sites)[1]
             pull = sites.linear - sites.precision * eta
             distance = np.einsum("rb,rb->b", self._own[1] - self._pull, eta - self._eta)
             self._climb(eta, pull)
             if not (distance > _CONVERGED).any():
                 break
-        self.sites = self._expansion(convex=False)
+        self.sites = self._expansion(convex=0)
         rest = np.sum(self._own[0] - self.sites.log(self._eta), axis=0)
         self.log_rest = np.where(distance > _CLOSE, np.nan, rest)
 
@@ -41,7 +41,7 @@ class Newton:
         half = variance * (self.sites.precision > 0) / 2
         own, of_curvature = system.derivatives(OF_CURVATURE, self._eta, half)
         # The determinant changes as the mode moves. Nudged sites show by how much; the effect is exactly quadratic.
-        exact, nudge = self._expansion(convex=True), half * own[3] / 2
+        exact, nudge = self._expansion(convex=1), half * own[3] / 2
         up, down = (system.slopes(exact._replace(linear=exact.linear + sign * nudge)) for sign in (1, -1))
         of_slope = system.derivatives(OF_SLOPE, self._eta, up[3] - down[3])[1]
         of_density = system.derivatives(OF_VALUE, self._eta)[1]
@@ -56,8 +56,9 @@ class Newton:
         third = self._system.derivatives(OF_CURVATURE, self._eta)[0][3]
         return third, third * self._system.moments(self.sites)[2] / 2
 
-    def _expansion(self, convex: Array | bool) -> Sites:
-        precision = np.where(convex, -self._own[2], np.maximum(-self._own[2], 0))
+    def _expansion(self, convex: Array | float) -> Sites:
+        """`convex` is the share of its curvature that a convex row keeps."""
+        precision = -self._own[2] * np.where(self._own[2] > 0, convex, 1)
         return Sites(self._own[1] + precision * self._eta, precision)
 
     def _climb(self, eta: Array, pull: Array) -> None:

@@ -8,12 +8,17 @@ from scipy.special import gammaln
 
 from jointinla.model import priors
 from jointinla.model.arrays import Array
-from jointinla.model.families.base import Defaults, Family, Spread
+from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.links import LINKS, PROBABILITY_LINKS
 
 
 def _is_count(y: Array) -> Array:
     return (y >= 0) & (y == np.round(y))
+
+
+def _log_binary(y: Any, eta: Any) -> Any:
+    """One trial under the logit link: the usual case, at half the cost."""
+    return -np.log1p(np.exp((y[1] - y[0]) * eta))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,11 @@ class Binomial(Family):
         (successes, failures), (log_success, log_failure) = y, self._log_probabilities(eta)
         ways = gammaln(successes + failures + 1) - gammaln(successes + 1) - gammaln(failures + 1)
         return ways + successes * log_success + failures * log_failure
+
+    def cases(self, y: Array) -> list[tuple[Array, LogDensity]]:
+        if self.link == "logit" and type(self).log_density is Binomial.log_density and (y.sum(axis=1) == 1).all():
+            return [(np.ones(len(y), bool), _log_binary)]
+        return super().cases(y)
 
     def inside(self, y: Array) -> Array:
         return np.asarray(_is_count(y).all(axis=1))

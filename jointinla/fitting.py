@@ -15,6 +15,7 @@ from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
 from jointinla.engines.simd.compiled import on_first_compile
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.results.fit import Fit
+from jointinla.threads import serial_blas
 
 ENGINES = {"inla": INLA}
 _QUIET_SECONDS = 5.0
@@ -82,6 +83,7 @@ def fit(
     return Fit(compiled, posterior)
 
 
+@serial_blas
 def _with_separation(diagnostics: Diagnostics, compiled: CompiledModel) -> Diagnostics:
     """Add what the data alone show, whichever engine ran."""
     shares, notes = {}, []

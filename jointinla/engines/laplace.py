@@ -17,7 +17,7 @@ from jointinla.model.forms import Forms
 class Laplace:
     """`log p(y, theta)` and the latent field's distribution given theta. Each theta is a column."""
 
-    exact = True
+    tolerance = 1e-4
 
     def __init__(self, field: GaussianField, solver: str = "auto", forms: Forms | None = None) -> None:
         self.field, self.model, self._forms = field, field.model, forms or field.forms

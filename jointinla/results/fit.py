@@ -17,6 +17,7 @@ from jointinla.results.association import Association
 from jointinla.results.averaged import population_averaged
 from jointinla.results.combined import combined
 from jointinla.results.statistics import STATISTICS
+from jointinla.threads import serial_blas
 
 _EFFECT_POINTS = 32, 512  # the least and the most thetas that the random effects are mixed over
 _EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
@@ -177,12 +178,14 @@ class Fit:
         return self.model.model.values(self.posterior.draws.theta)
 
     @cached_property
+    @serial_blas
     def _summary(self) -> pd.DataFrame:
         fixed = statistics.of_mixture(self.posterior.coefficients, self.posterior.points.weights)
         hyper = statistics.of_draws(self._values, self.posterior.draws.weights)
         return statistics.labelled([*self._coefficients, *self._hyperparameters], np.vstack([fixed, hyper]))
 
     @cached_property
+    @serial_blas
     def _random(self) -> pd.DataFrame:
         nodes, conditional = self.model.random_nodes(), self.posterior.conditional
         table = statistics.EMPTY

@@ -15,7 +15,7 @@ from jointinla.model.arrays import Array
 _WINDOWS, _WINDOW = 4, 4  # of warm-up, in iterations
 _LEAST_DRAWS = 3_000
 _MOST_ITERATIONS = 2_000
-_BUDGET = 60.0  # seconds, by the solver's own estimate
+_BUDGET = 30.0  # seconds, by the target's own estimate
 _ACCEPTANCE = 0.85
 _TRAVEL = 1.7  # posterior sds; about a quarter of a Gaussian's period
 _MOST_LEAPS = 48
@@ -72,6 +72,8 @@ def hamiltonian_sample(target: Target, start: Points, root: Array, report: Repor
     for window in range(_WINDOWS):
         report(f"Hamiltonian moves: warm-up {window + 1} of {_WINDOWS}")
         visited = chains.advance(_WINDOW, adapt=True)
+        if chains.gradients * target.cost > _BUDGET / 2:
+            break
         if window < _WINDOWS - 1:
             chains.reshape(visited)
     visited, more, iterations = [], max(8, _LEAST_DRAWS / count), 0

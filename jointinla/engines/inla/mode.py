@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,10 @@ from jointinla.errors import ConvergenceError, some
 from jointinla.model.arrays import Array
 
 _MOST_STEPS = 200
+_DIFFERENCE = 0.1  # in posterior sds, times the root of the tolerance
+_STALLED = 1e3  # times the tolerance: accepted if noise allows no further step
+_NOISY = 0.1  # a tolerance above which the curvature is in doubt too
+_COSTLY = 1e-5  # seconds for one theta
 _LONGEST_STEP = 3.0  # in any one coordinate
 _LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
 _DAMPINGS = np.array([0, 1, 30, 1000])
@@ -22,15 +25,6 @@ _MOST_MODES = 8
 _LEVEL = 0.01  # a slope of the log density, kept up for two steps of a walk
 _TOO_LOW = 40.0  # log density below the mode, before the other coordinates have adjusted
 _NEGLIGIBLE = 12.0  # log mass below the largest
-
-
-class _Precision(NamedTuple):
-    difference: float  # in posterior sds
-    converged: float  # the squared distance to the mode, in posterior sds
-    stalled: float  # the same, accepted if noise allows no further step
-
-
-_EXACT, _NOISY = _Precision(1e-3, 1e-4, 0.1), _Precision(3e-2, 0.3, 2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +68,7 @@ def polish(target: Target, modes: Sequence[Mode]) -> list[Mode]:
 def _add_mode(modes: list[Mode], target: Target, start: Array, root: Array | None = None) -> None:
     with suppress(ConvergenceError):
         found = _climb(target, start, root)
-        if not any(known.covers(found.theta, 0.5 if target.exact else 1.5) for known in modes):
+        if not any(known.covers(found.theta, 0.5 + 2 * np.sqrt(target.tolerance)) for known in modes):
             modes.append(found)
 
 
@@ -108,7 +102,7 @@ def _other_hills(target: Target, mode: Mode) -> list[Array]:
 
 def _climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
     root = 0.1 * np.eye(len(theta)) if guess is None else guess
-    start, (difference, converged, stalled) = theta, _EXACT if target.exact else _NOISY
+    start, difference = theta, _DIFFERENCE * np.sqrt(target.tolerance)
     _, log_density, slopes = _survey(target, theta[:, None], difference * root)
     for _ in range(_MOST_STEPS):
         if not np.isfinite(log_density).all():
@@ -121,10 +115,10 @@ def _climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
         axes = axes / np.sqrt(np.maximum(np.abs(curvature), widest))
         root, slope = root @ axes, axes.T @ slopes[:, 0]
         concave, distance = curvature.min(initial=1) > 0, slope @ slope
-        if concave and distance < converged:
+        if concave and distance < target.tolerance:
             return Mode(theta + root @ slope, _canonical(root), log_density[0] + distance / 2)
         trials = theta[:, None] + _trial_steps(root, slope, curvature)
-        if not target.exact:  # and so costly: the likeliest steps go with their differences, in one batch
+        if target.cost > _COSTLY:  # the likeliest steps go with their differences, in one batch
             likeliest = trials[:, _LIKELIEST[: max(1, target.width // (len(theta) + 1))]]
             found = _survey(target, likeliest, difference * root)
             if found[1][0] > log_density[0] + _WORTHWHILE * min(distance, np.sqrt(distance)):
@@ -132,7 +126,7 @@ def _climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
                 continue
         heights = target.log_density(trials)
         if heights.max() <= log_density[0]:
-            if concave and distance < stalled:
+            if distance < _STALLED * target.tolerance and (concave or target.tolerance > _NOISY):
                 return Mode(theta, _canonical(root), log_density[0])
             break
         theta, log_density, slopes = _survey(target, trials[:, [heights.argmax()]], difference * root)

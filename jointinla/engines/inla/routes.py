@@ -51,9 +51,8 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
     """Coarse rules find the posterior's shape, and then each subject gets the rule that the answer needs."""
     try:
         modes = _modes(marginal, report)
-    except ConvergenceError:  # perhaps only for the rules' noise
-        marginal = marginal.at_levels(marginal.levels + 3)
-        modes = _modes(marginal, report)
+    except ConvergenceError:  # perhaps only for the rules' own error
+        modes = _modes(marginal := marginal.at_levels(marginal.levels + 3), report)
     marginal.warm_start(modes[0].theta)
     report("measuring the error of the quadrature")
     z = lattice.normals(len(marginal.parameters), _PROBES)

@@ -10,7 +10,7 @@ from jointinla.model.parameters import Parameter
 class Target(Protocol):
     """A log density of theta, which may include coefficients. Each theta is a column."""
 
-    exact: bool  # False if iterations or quadrature leave a little noise in it
+    tolerance: float  # the squared distance, in posterior sds, to which its noise lets a mode be found
     cost: float  # rough seconds for one theta
     width: int  # how many thetas take no longer than one
     parameters: list[Parameter]

@@ -20,7 +20,7 @@ from jointinla.threads import in_parallel
 
 MOST_NODES, MOST_COEFFICIENTS = 24, 100
 
-_SECONDS_PER_EFFORT = 5e-11
+_SECONDS_PER_EFFORT = 4e-11
 _OVERHEAD = 10  # effort for a row at a point, beside its program
 _NEWTON_STEPS = 3
 _WORTH_A_THREAD = 1e-4  # seconds
@@ -34,7 +34,7 @@ class Marginal:
     Each block has a rule of its own, at `levels`.
     """
 
-    exact, width = False, lanes.WIDTH
+    tolerance, width = 0.3, lanes.WIDTH
 
     def __init__(self, field: GaussianField, likelihood: Likelihood, blocks: Blocks) -> None:
         self.field, self.model, self.blocks, self._likelihood = field, field.model, blocks, likelihood

@@ -18,8 +18,8 @@ VARIANTS = 32
 NEGLIGIBLE = -60.0  # the log of a weight, against the central one
 
 _MOST_GRID = 3  # dimensions; above, a grid takes too many points
-_TOP = {0: LAPLACE, 1: 12, 2: 10, 3: 8}  # by dimension; that of the last holds for more
-_FIRST_STEP, _REFINEMENT = 1.6, 0.78
+_TOP = {0: LAPLACE, 1: 12, 2: 9, 3: 7}  # by dimension; that of the last holds for more
+_FIRST_STEP, _FIRST_REACH, _REFINEMENT = 1.6, 7.0, 0.78
 _STRETCH = 0.45
 _SHIFTS = np.array([1, 7, 13])  # over `VARIANTS`, they spread the variants evenly over a cell of the grid
 _WIDENING = 0.4  # of the lattice's normal law, in one dimension
@@ -67,7 +67,8 @@ def _grid(dimensions: int, level: int, variant: int) -> tuple[Array, Array]:
 
     A subject whose response never changes has a steep edge near the mode, and a long tail on the other side.
     """
-    step, reach = _FIRST_STEP * _REFINEMENT ** (level - SKEWED), np.arcsinh(_STRETCH * (4 + 1.5 * level)) / _STRETCH
+    finer = _REFINEMENT ** (level - SKEWED)
+    step, reach = _FIRST_STEP * finer, np.arcsinh(_STRETCH * _FIRST_REACH / finer) / _STRETCH
     cell = np.linalg.cholesky(np.eye(dimensions) - 1 / (dimensions + 1)).T
     cell *= step / np.linalg.det(cell) ** (1 / dimensions)
     most = int(1.3 * reach / step) + 2

@@ -23,7 +23,7 @@ _SECONDS_PER_ROW = 6e-8  # in each solve
 class SiteLaplace(Laplace):
     """Until `settle`, each fit of the sites starts from those of the most probable theta so far."""
 
-    exact = False
+    tolerance = 1e-2
 
     def __init__(self, field: GaussianField, solver: str) -> None:
         self.structure = Structure(field)

@@ -20,6 +20,13 @@ def cohort(subjects, visits, sds, *, correlation=0.4, noise=0.5, missing=0.2, se
     return pd.DataFrame(data)
 
 
+def with_family(data, family, seed=0):
+    """The `cohort`, with its `y2` as the predictor of a "beta" or a "binomial" response that takes its place."""
+    rng, mean = np.random.default_rng(seed), 1 / (1 + np.exp(1.5 - data["y2"].fillna(0)))
+    y = rng.beta(20 * mean, 20 * (1 - mean)).clip(1e-6, 1 - 1e-6) if family == "beta" else rng.binomial(1, mean)
+    return data.assign(y2=np.where(data["y2"].isna(), np.nan, y))
+
+
 def joint_formula(outcomes):
     """The joint mixed model with one unstructured block over all outcomes of a `cohort`."""
     return f"c({', '.join(f'y{k + 1}' for k in range(outcomes))}) ~ t + f(id, ~ 1 + t)"

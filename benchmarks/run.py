@@ -6,11 +6,12 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import references
-from cohorts import cohort, joint_formula
+from cohorts import cohort, joint_formula, with_family
 
 import jointinla as ji
 
@@ -23,6 +24,11 @@ RINLA_SECONDS = {
     "sim_jmm_small": 0.903,
     "sim_jsm_large": 0.792,
     "sim_jsm_small": 0.824,
+    "toenail_ri": 0.529,
+    "toenail_rirs": 0.779,
+    "epil_poisson": 0.445,
+    "sim_beta_jmm": 1.328,
+    "sim_beta_jsm": 1.595,
 }
 SDS = [1, 0.3, 0.8, 0.2]
 IMPORTS = "import formulaic, lark, narwhals, numba, numpy, pandas, qdldl, scipy.sparse, scipy.special"
@@ -65,12 +71,13 @@ def fits():
 
 
 def growth():
-    """A joint mixed model of two outcomes, as subjects and visits grow."""
+    """A joint mixed model of a Gaussian outcome and another, as subjects and visits grow."""
     rows = {}
-    for subjects, visits in [(650, 12), (6500, 12), (650, 120)]:
-        work = job(joint_formula(2), cohort(subjects, visits, SDS))
+    for family, (subjects, visits) in product(["gaussian", "beta", "binomial"], [(650, 12), (6500, 12), (650, 120)]):
+        data = cohort(subjects, visits, SDS)
+        work = job(joint_formula(2), data if family == "gaussian" else with_family(data, family), family={"y2": family})
         work()
-        rows["gaussian", subjects, visits] = {"seconds": seconds(work), "peak MB": peak_megabytes(work)}
+        rows[family, subjects, visits] = {"seconds": seconds(work), "peak MB": peak_megabytes(work)}
     return pd.DataFrame(rows).T.rename_axis(["family", "subjects", "visits"])
 
 

@@ -78,9 +78,8 @@ class Assessment:
             gaps.append(np.abs(means[0] - means[1]) / np.sqrt(variances[0] + variances[1]))
         return Check("gap between the halves of the run, in standard errors", float(np.max(gaps)), _MOST_DISAGREEMENT)
 
-    def under_errors(self, errors: Array) -> Check:
-        """How far errors in the draws' log weights would move the statistics: by their noise, or by a clear bias."""
-        shares = self._weights * (errors - errors @ self._weights)
+    def under_errors(self, shares: Array) -> Check:
+        """How far these changes to the weights would move the statistics: by their noise, or by a clear bias."""
         moves = []
         for j, target in enumerate(_TARGETS):
             influence = self._influence(slice(None), j)

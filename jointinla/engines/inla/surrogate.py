@@ -22,7 +22,7 @@ _COUNTS = 64, 128, 256, 384, 512, 768, 1024, 1536, 2048
 _POINTS_PER_TERM, _MOST_TERMS = 2.5, 400
 _PATIENCE = 512
 _MOST_DEGREE, _RIDGE_DEGREE = 7, 4
-_LEVERAGES = 3.0, 20.0  # beyond them the polynomial would extrapolate, and the exact value is taken
+_LEVERAGES = 3.0, 60.0  # beyond them the polynomial would extrapolate, and the exact value is taken
 _MOST_DOUBT = 0.5  # between them, it is taken where the standard error of the log density is larger
 _SAFE_SDS = 3.5
 _SPREAD = 1.7  # of the design in one dimension, in posterior sds
@@ -94,7 +94,8 @@ def fit_surrogate(exact: Exact, reported: Callable[[Array], Array], size: int, r
         if not np.isfinite(known).all():
             break
         square = np.sum(z * z, axis=0)
-        weights = Points.from_logs(z, known[0] - square / 2 * (1 - spread**-2)).weights
+        log_weights = known[0] - square / 2 * (1 - spread**-2)
+        weights = Points.from_logs(z, log_weights).weights
         # Points count by the root of their importance weight, so that the tails count too.
         root = (weights / weights.mean()) ** 0.25
         own = terms(z)
@@ -104,10 +105,11 @@ def fit_surrogate(exact: Exact, reported: Callable[[Array], Array], size: int, r
         basis = solve_triangular(factor, matrix, lower=True, check_finite=False)
         fitted = solve_triangular(factor, basis @ (known * root).T, lower=True, trans="T", check_finite=False).T
         left_out = (known - fitted @ own) / (1 - np.sum(basis**2, axis=0))
-        check = Assessment(reported(z), weights, count).under_errors(left_out[0])
+        lost = weights - Points.from_logs(z, log_weights - left_out[0]).weights
+        check = Assessment(reported(z), weights, count).under_errors(lost)
         of_means, of_variances = np.split(left_out[1:], 2)
         in_sds = np.vstack([of_means / np.exp(np.split(known[1:], 2)[1] / 2), of_variances / 2])
-        miss = np.sqrt(left_out[0] ** 2 @ weights) + 1e-9
+        miss = np.sqrt(abs(left_out[0] @ lost)) + 1e-9
         close = miss <= _MOST_MISS and np.all(in_sds**2 @ weights <= _MOST_COEFFICIENT_MISS**2)
         if check.ok and close:
             most_leverage = np.clip((_MOST_DOUBT / miss) ** 2, *_LEVERAGES)

@@ -15,7 +15,10 @@ from jointinla.model.arrays import Array
 from jointinla.results import arguments, marginals, mixtures, sampling, statistics
 from jointinla.results.association import Association
 from jointinla.results.averaged import population_averaged
+from jointinla.results.checking import Checking
 from jointinla.results.combined import combined
+from jointinla.results.exporting import Exporting
+from jointinla.results.predicting import Predicting
 from jointinla.results.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
@@ -23,11 +26,11 @@ _EFFECT_POINTS = 32, 512  # the least and the most thetas that the random effect
 _EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
 
 
-class Fit:
+class Fit(Checking, Predicting, Exporting):
     """A fitted model. `model` is the compiled model, as `ji.build` returns it. Each table is a fresh copy."""
 
     def __init__(self, model: CompiledModel, posterior: Posterior) -> None:
-        self.model, self.posterior = model, posterior
+        super().__init__(model, posterior)
         self._coefficients = model.model.coefficients.parameters
         self._hyperparameters = model.model.hyperparameters
         self._labels = [parameter.label for parameter in (*self._coefficients, *self._hyperparameters)]

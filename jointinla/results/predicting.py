@@ -1,0 +1,7 @@
+"""The methods of a fit that predict."""
+
+from jointinla.results.result import Result
+
+
+class Predicting(Result):
+    pass

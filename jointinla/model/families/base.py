@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from jointinla.errors import require_choice
+from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
 from jointinla.model.links import LINKS, ProbabilityLink
 from jointinla.model.priors import LogNormal, Prior
@@ -41,6 +41,12 @@ class Family:
     discrete: ClassVar[bool] = False
 
     link: str = ""
+
+    def __init_subclass__(cls) -> None:
+        """A new density makes its parent's distribution function and variance wrong."""
+        for name in ("cdf", "variance") if "log_density" in vars(cls) else ():
+            if name not in vars(cls):
+                setattr(cls, name, getattr(Family, name))
 
     def __post_init__(self) -> None:
         if self.link == "":
@@ -77,9 +83,22 @@ class Family:
         """In the response's units; for counts out of trials, of one trial."""
         return LINKS[self.link].inverse(eta)
 
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        """P(Y < y) and P(Y <= y), with `y` as `log_density` gets it. A censored row gives its interval's ends."""
+        raise self._lacks("cdf(y, eta, *parameters)")
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        """In the response's units; for counts out of trials, of all the successes. It broadcasts against `y`."""
+        raise self._lacks("variance(y, eta, *parameters)")
+
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         """New responses in the form of `y`."""
         raise NotImplementedError(f"The family {self.name!r} defines no sample.")
+
+    def _lacks(self, method: str) -> ArgumentError:
+        return ArgumentError(
+            f"This needs a method {method}, which the family {self.name!r} lacks. Add it to the class."
+        )
 
     def _log_probabilities(self, eta: Any) -> tuple[Any, Any]:
         link = LINKS[self.link]

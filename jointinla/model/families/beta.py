@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import betainc, gammaln
 
 from jointinla.errors import ArgumentError
 from jointinla.model import priors
@@ -90,6 +90,17 @@ class Beta(Family):
 
     def mean(self, eta: Any, *parameters: Any) -> Any:
         return self.bounds[0] + self._width * super().mean(eta)
+
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        ends, edge, shapes = self.ends(np.asarray(y)), self.censor / self._width, self._shapes(eta, *parameters)
+        share = (y - self.bounds[0]) / self._width
+        upper = betainc(*shapes, np.where(ends, np.where(ends < 0, edge, 1), share))
+        if not ends.any():
+            return upper, upper
+        return np.where(ends, betainc(*shapes, (ends > 0) * (1 - edge)), upper), upper
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return self._width**2 * np.exp(np.add(*self._log_probabilities(eta))) / (1 + parameters[0])
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         (low, high), share = self.bounds, np.maximum(rng.beta(*self._shapes(eta, *parameters)), 1e-300)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaln, ndtr, stdtr
 
 from jointinla.model import priors
 from jointinla.model.arrays import Array
@@ -41,6 +41,13 @@ class Gaussian(Family):
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
         return [_sigma(spread)]
 
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        below = ndtr((self.working(y) - eta) / parameters[0])
+        return below, below
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return parameters[0] ** 2 + 0 * eta
+
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return rng.normal(eta, parameters[0])
 
@@ -68,6 +75,9 @@ class Lognormal(Gaussian):
     def mean(self, eta: Any, *parameters: Any) -> Any:
         return np.exp(eta + parameters[0] ** 2 / 2)
 
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return self.mean(eta, *parameters) ** 2 * np.expm1(parameters[0] ** 2)
+
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return np.exp(super().sample(y, eta, parameters, rng))
 
@@ -87,6 +97,14 @@ class StudentT(Family):
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
         return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1))]
+
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        below = stdtr(parameters[1], (y - eta) / parameters[0])
+        return below, below
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        sigma, df = parameters
+        return np.where(df > 2, sigma**2 * df / np.where(df > 2, df - 2, 1), np.inf) + 0 * eta
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return eta + parameters[0] * rng.standard_t(parameters[1], len(eta))
@@ -112,6 +130,13 @@ class Gamma(Family):
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
         start, typical = ((2 / sd) ** 2 for sd in (spread.residual_sd, spread.sd))  # log y has variance near 1 / shape
         return [Defaults(start, priors.LogNormal(math.log(typical), 2), priors.Gamma(1, 0.01))]
+
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        below = gammainc(parameters[0], parameters[0] * y * np.exp(-eta))
+        return below, below
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return self.mean(eta) ** 2 / parameters[0]
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return np.maximum(rng.gamma(parameters[0], self.mean(eta) / parameters[0]), 1e-300)  # no underflow to 0

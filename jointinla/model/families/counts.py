@@ -1,10 +1,11 @@
 """Families of counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import betainc, expit, gammaincc, gammaln
 
 from jointinla.model import priors
 from jointinla.model.arrays import Array
@@ -14,6 +15,11 @@ from jointinla.model.links import LINKS, PROBABILITY_LINKS
 
 def _is_count(y: Array) -> Array:
     return (y >= 0) & (y == np.round(y))
+
+
+def _steps(at_most: Callable[[Array], Array], y: Any) -> tuple[Array, Array]:
+    """The distribution function on both sides of its step at a count."""
+    return np.where(y > 0, at_most(np.maximum(y - 1, 0)), 0), at_most(y)
 
 
 def _log_binary(y: Any, eta: Any) -> Any:
@@ -55,6 +61,13 @@ class Binomial(Family):
         rate = (y[:, 0].sum() + 0.5) / (y.sum() + 1)
         return LINKS[self.link].link((y[:, 0] + rate) / (y.sum(axis=1) + 1))
 
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        trials, failure = y[0] + y[1], np.exp(self._log_probabilities(eta)[1])
+        return _steps(lambda k: np.where(k < trials, betainc(np.maximum(trials - k, 1), k + 1, failure), 1), y[0])
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return (y[0] + y[1]) * np.exp(np.add(*self._log_probabilities(eta)))
+
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         successes = rng.binomial(y.sum(axis=1).astype(np.int64), self.mean(eta))
         return np.column_stack([successes, y.sum(axis=1) - successes])
@@ -94,6 +107,12 @@ class Poisson(Family):
     def working(self, y: Array) -> Array:
         return np.log(y + min(0.5, (y.sum() + 0.5) / len(y)))
 
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        return _steps(lambda k: gammaincc(k + 1, self.mean(eta)), y)
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return self.mean(eta)
+
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return rng.poisson(self.mean(eta))
 
@@ -112,6 +131,13 @@ class NegativeBinomial(Poisson):
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
         return [Defaults(3, priors.Exponential(0.1 / (1 + y.mean())), priors.PCSize(7))]
+
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        (size,) = parameters
+        return _steps(lambda k: betainc(size, k + 1, expit(np.log(size) - eta)), y)
+
+    def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return self.mean(eta) * (1 + self.mean(eta) / parameters[0])
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         return rng.poisson(rng.gamma(parameters[0], self.mean(eta) / parameters[0]))

@@ -29,7 +29,7 @@ def test_against_scipy(family, y, parameters, law):
     values = y[0] if y.ndim > 1 else y
     expected = law.cdf(values - family.discrete), law.cdf(values)
     np.testing.assert_allclose(family.cdf(y, ETA, *parameters), expected, rtol=1e-9, atol=1e-14)
-    np.testing.assert_allclose(family.variance(y, ETA, *parameters), law.var())
+    np.testing.assert_allclose(*np.broadcast_arrays(family.variance(y, ETA, *parameters), law.var()))
 
 
 def test_a_censored_row_gives_the_ends_of_its_interval():

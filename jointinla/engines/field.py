@@ -63,6 +63,16 @@ class GaussianField:
                 self._log_constant += outcome.family.log_jacobian(outcome.response).sum()
         self._log_constant += (model.nodes - self._rows.sum()) * LOG_2PI / 2
 
+    def to_user(self, theta: Array, working: Array, nodes: Array | slice = slice(None)) -> Array:
+        """Of some nodes, which start with the coefficients and hold whole levels."""
+        found, anchor = self.basis[nodes][:, nodes] @ working, self.model.anchor(theta)
+        found[: len(anchor)] += anchor
+        return np.asarray(found)
+
+    def to_working(self, theta: Array, values: Array, nodes: Array) -> Array:
+        shift = self.to_user(theta, np.zeros_like(values), nodes)
+        return np.asarray(working_basis(self.model, inverse=True)[nodes][:, nodes] @ (values - shift))
+
     def weigh(self, theta: Array) -> Weighing:
         model, values = self.model, self.model.scalar_values(theta)
         priors = [model.scalars[j].log_prior(values[j]) for j in model.free_scalars]

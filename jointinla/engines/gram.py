@@ -10,6 +10,8 @@ from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
 from jointinla.model.model import Factors, Model, Part
 
+_TRACE = 1e-100
+
 
 @dataclass(frozen=True, eq=False)
 class Gram:
@@ -19,11 +21,12 @@ class Gram:
     powers: Array  # a form's weight is the product of the model's scalars raised to its row of powers
 
 
-def working_basis(model: Model) -> sparse.csr_array:
+def working_basis(model: Model, inverse: bool = False) -> sparse.csr_array:
     """The matrix that takes the engines' well-scaled field to the user's, apart from the coefficients' anchor."""
     blocks = [(model.coefficients.basis, 0, 1), *((block.basis, block.start, block.levels) for block in model.effects)]
     values, columns, lengths = [], [], [np.zeros(1, int)]
     for basis, start, repeats in blocks:
+        basis = np.linalg.inv(basis) if inverse else basis
         row, column = np.nonzero(basis)
         values.append(np.tile(basis[row, column], repeats))
         columns.append((start + len(basis) * np.arange(repeats)[:, None] + column).ravel())
@@ -33,7 +36,7 @@ def working_basis(model: Model) -> sparse.csr_array:
 
 
 def reduce_rows(model: Model, basis: sparse.csr_array) -> Gram:
-    groups = [(own.parts, own.family.working(own.response), own.scalars) for own in model.outcomes if own.gaussian]
+    groups = [(own.parts, own.working, own.scalars) for own in model.outcomes if own.gaussian]
     prior = model.coefficients.prior
     groups.append((prior, np.zeros(len(prior[0].offset)), ()))
     forms, powers = [], []
@@ -71,7 +74,9 @@ def residuals(
 
 def _squares(rows: sparse.csr_array, width: int, parts: int) -> tuple[list[tuple[int, int]], Forms]:
     """Expand the square of a sum of parts into one form for each pair of parts that meet."""
-    gram = rows.T.tocsr() @ rows
+    flipped = rows.T.tocsr()
+    # A product that cancels exactly must stay in the pattern: the covariance of its two nodes may be asked for.
+    gram = flipped @ rows + _TRACE * (abs(flipped) @ abs(rows))
     i, j = np.repeat(np.arange(gram.shape[0]), np.diff(gram.indptr)), gram.indices
     lower = i >= j
     i, j, value = i[lower], j[lower], gram.data[lower]

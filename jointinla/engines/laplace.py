@@ -1,15 +1,17 @@
 """The Laplace step: integrate the latent field out, for a batch of thetas. It is exact for Gaussian outcomes."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from jointinla.engines import solvers
+from jointinla.engines import rowwise, solvers
 from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField
-from jointinla.engines.posterior import Moments
+from jointinla.engines.posterior import Moments, Rowwise, even_normals
+from jointinla.engines.predictors import Predictors
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
 
@@ -63,6 +65,30 @@ class Laplace:
         mean, square = np.split(self._in_batches(theta, probes, 2 * len(each))[1], 2)
         return Moments(mean, square - mean * mean)
 
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        normals = even_normals(rng, self.model.nodes, theta.shape[1])
+
+        def step(columns: Array) -> tuple[Array, Array]:
+            own, noise = np.split(columns, [len(theta)])
+            return np.zeros(own.shape[1]), self.field.to_user(own, self.solver.draw(self._weights(own), noise))
+
+        return in_batches(step, np.vstack([theta, normals]), len(normals), self._forms.count + len(normals))[1]
+
+    def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
+        outcomes, _ = rowwise.outcomes_of(self.model, chosen)
+        rows = Predictors.of(self.field, outcomes, centred=True)
+        probes = self.solver.prepare(rows.moments)
+
+        def at(theta: Array) -> list[Rowwise]:
+            weighing = self.field.weigh(theta)
+            residuals = rows.combine(self.solver.integrate(weighing.weights, probes)[1], weighing.values)
+            return rowwise.assemble(outcomes, weighing.values, residuals, None)
+
+        return at
+
+    def _weights(self, theta: Array) -> Array:
+        return self.field.weigh(theta).weights
+
     @cached_property
     def _no_probes(self) -> Any:
         nothing = np.zeros(0, int)
@@ -84,6 +110,5 @@ class Laplace:
         """`log p(y, theta)`, and the probes' expectations; without probes, the gradient."""
         weighing = self.field.weigh(theta)
         log_integral, expected = self.solver.integrate(weighing.weights, self._own_probes if probes is None else probes)
-        return log_integral + weighing.log_constant, weighing.gradient(
-            -0.5 * expected, 0
-        ) if probes is None else expected
+        extra = weighing.gradient(-0.5 * expected, 0) if probes is None else expected
+        return log_integral + weighing.log_constant, extra

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from jointinla.engines.gram import residuals
+from jointinla.engines.field import GaussianField
+from jointinla.engines.predictors import Predictors
 from jointinla.engines.simd import lanes, tape
 from jointinla.engines.simd.compiled import kernel
 from jointinla.engines.simd.lanes import onward, pointer, spread
 from jointinla.engines.simd.matrices import fill
 from jointinla.model.arrays import Array
-from jointinla.model.model import Factors, Model
 from jointinla.model.symbols import Symbol, derivative, symbol, variable
 
 ORDERS = 4  # of the derivatives in the predictor, from 0, that a row has room for
@@ -87,9 +86,11 @@ class _Programs:
         ]
         stops = np.cumsum([0, *map(len, programs)])
         self.code = tape.encode([line for program in programs for line in program])
-        counts = np.repeat([len(numbers) for numbers, _ in frontiers], len(tasks))
+        counts = np.repeat(np.array([len(numbers) for numbers, _ in frontiers], int), len(tasks))
         self.programs = np.column_stack([stops[:-1], stops[1:], counts]).reshape(len(densities), len(tasks), 3)
-        self.effort = np.reshape([tape.effort(tape.encode(program)) for program in programs], (len(densities), -1))
+        self.effort = np.reshape(
+            [tape.effort(tape.encode(program)) for program in programs], (len(densities), len(tasks))
+        )
         self.registers = tape.registers_for(self.code, first)
         self.shared = tape.Function([variable(j) for j in range(scalars)], shared)
         self.numbers = [tape.Function(_responses(columns), own) for own, _ in frontiers]
@@ -99,22 +100,21 @@ _kept: dict[Any, _Programs] = {}
 
 
 class Likelihood:
-    """Row `r` has the predictor `sum(c[k] * predictors[k][r] @ x)`, where `x` is the working field and then a 1."""
-
-    def __init__(self, model: Model, basis: sparse.csr_array, tasks: Sequence[Task]) -> None:
-        outcomes = [outcome for outcome in model.outcomes if not outcome.gaussian]
-        self.working = np.concatenate([outcome.family.working(outcome.response) for outcome in outcomes]).astype(float)
+    def __init__(self, field: GaussianField, tasks: Sequence[Task]) -> None:
+        model = field.model
+        self.outcomes = outcomes = [outcome for outcome in model.outcomes if not outcome.gaussian]
+        self.working = np.concatenate([np.zeros(0), *(outcome.working for outcome in outcomes)])
+        self.predictors = Predictors.of(field, outcomes, centred=False)
         starts = np.cumsum([0, *(len(outcome.response) for outcome in outcomes)])
-        self.factors, self.predictors = _predictors(model, basis, starts)
         kinds = []
         for outcome, start in zip(outcomes, starts, strict=False):
-            columns = outcome.response.reshape(len(outcome.response), -1).T.astype(float)
+            columns = np.atleast_2d(outcome.response.T).astype(float)
             y = _responses(len(columns))
             arguments = y[0] if outcome.response.ndim == 1 else y, variable(_PREDICTOR), *map(variable, outcome.scalars)
             for where, log_density in outcome.family.cases(outcome.response):
                 if where.any():
                     kinds.append((symbol(log_density(*arguments)), start + np.flatnonzero(where), columns[:, where]))
-        widest = max(len(columns) for _, _, columns in kinds)
+        widest = max((len(columns) for _, _, columns in kinds), default=1)
         key = tuple(density.serial for density, _, _ in kinds), len(model.scalars), widest, tuple(tasks)
         if len(_kept) > _MOST_KEPT:
             _kept.clear()
@@ -194,17 +194,3 @@ def _frontier(results: Sequence[Symbol]) -> tuple[list[Symbol], list[Symbol]]:
             else:
                 waiting += node.arguments
     return numbers, shared
-
-
-def _predictors(model: Model, basis: sparse.csr_array, starts: Array) -> tuple[list[Factors], list[sparse.csr_array]]:
-    entries: dict[Factors, list[tuple[Array, Array, Array]]] = {}
-    for outcome, start in zip((own for own in model.outcomes if not own.gaussian), starts, strict=False):
-        factors, side_by_side = residuals(model, basis, outcome.parts, np.zeros(len(outcome.response)))
-        found = side_by_side.tocoo()
-        part, node = np.divmod(found.col.astype(np.int64), model.nodes + 1)
-        for j, own in enumerate(factors):
-            kept = (part == j) & (found.data != 0)
-            entries.setdefault(own, []).append((found.data[kept], start + found.row[kept], node[kept]))
-    joined = (map(np.concatenate, zip(*own, strict=True)) for own in entries.values())
-    shape = starts[-1], model.nodes + 1
-    return list(entries), [sparse.csr_array((value, (row, node)), shape) for value, row, node in joined]

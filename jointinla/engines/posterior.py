@@ -1,5 +1,6 @@
 """What an engine is, and what it returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -10,6 +11,8 @@ from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 
 Report = Callable[[str], None]
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Moments(NamedTuple):
@@ -44,12 +47,49 @@ class Points(NamedTuple):
         return mean, (centred * self.weights) @ centred.T
 
     def thinned(self, count: int) -> "Points":
-        """At most `count` points that stand for all: evenly spaced in weight, along the widest coordinate."""
+        """At most `count` points that stand for all."""
         if len(self.weights) <= count:
             return self
-        order = np.argsort(self.theta[np.diag(self.moments()[1]).argmax()])
+        return Points(self.matched(count), np.full(count, 1 / count))
+
+    def matched(self, count: int) -> Array:
+        """Equally weighted points: evenly spaced in weight along the widest coordinate, in a well mixed order.
+
+        If there are enough, they are then moved a little, to have exactly the same mean and covariance as all.
+        """
+        mean, covariance = self.moments()
+        order = np.argsort(self.theta[np.diag(covariance).argmax()]) if len(mean) else np.arange(len(self.weights))
         chosen = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(count) + 0.5) / count)
-        return Points(self.theta[:, order[chosen]], np.full(count, 1 / count))
+        theta = self.theta[:, order[chosen][np.argsort(np.arange(count) * _GOLDEN % 1)]]
+        if len(np.unique(chosen)) < 4 * len(mean) + 4:
+            return theta
+        own = theta - theta.mean(axis=1, keepdims=True)
+        try:
+            move = np.linalg.cholesky(covariance) @ np.linalg.inv(np.linalg.cholesky(own @ own.T / count))
+        except np.linalg.LinAlgError:  # degenerate weights
+            return theta
+        return np.asarray(mean[:, None] + move @ own)
+
+
+class Rowwise(NamedTuple):
+    """For each row of an outcome and each theta."""
+
+    predictor: Array  # its mean
+    mean: Array  # of the row's log density
+    variance: Array  # of the same
+    log_mean: Array  # of its density
+    left_out: Array  # its log density given all other rows
+    below: Array  # the chance, given all other rows, of a lower response
+    up_to: Array  # and that of one no higher
+
+
+def even_normals(rng: np.random.Generator, rows: int, count: int) -> Array:
+    """Standard normal numbers. If there are enough, each row has exactly the right mean and variance."""
+    z = rng.standard_normal((rows, count))
+    if count >= 64:
+        z -= z.mean(axis=1, keepdims=True)
+        z /= np.sqrt(np.einsum("ib,ib->i", z, z) / count)[:, None]
+    return z
 
 
 class Conditional(Protocol):
@@ -60,6 +100,15 @@ class Conditional(Protocol):
     def coefficient_root(self, theta: Array) -> tuple[Array, Array]: ...
 
     def effects(self, theta: Array) -> Moments: ...
+
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        """All nodes, once for each theta."""
+
+    def log_density(self, theta: Array) -> Array:
+        """`log p(y, theta)`."""
+
+    def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
+        """A function of theta, with an entry for each outcome: for its chosen rows, or all."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +159,12 @@ class Posterior:
     conditional: Conditional
     draws: Points
     diagnostics: Diagnostics
+    log_evidence: float = math.nan  # log p(y), where a flat prior has density 1
+    peak: Array | None = None  # the mode of theta
+
+    @property
+    def mode(self) -> Array:
+        return self.points.moments()[0] if self.peak is None else self.peak
 
 
 @runtime_checkable

@@ -88,6 +88,10 @@ class Effects:
         """A batch of matrices `R` such that `R R'` is the covariance in the user's units."""
         return transform(self.basis, self._cholesky(theta).lower)
 
+    def log_volume(self, theta: Array) -> Array:
+        """Half the log determinant of one level's covariance, in the engines' units."""
+        return np.asarray(np.log(np.einsum("iib->ib", self._cholesky(theta).lower)).sum(axis=0))
+
     def values(self, theta: Array) -> Array:
         """The estimated standard deviations and correlations."""
         return sds_and_correlations(self.root(theta))[self.free]

@@ -5,7 +5,7 @@ The latent field `x` holds the coefficients, then each block of random effects. 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,40 @@ class Outcome:
     def gaussian(self) -> bool:
         """Whether the working response is exactly normal. A subclass with a density of its own is not."""
         return type(self.family).log_density is Gaussian.log_density and type(self.family).cases is Family.cases
+
+    @cached_property
+    def working(self) -> Array:
+        return self.family.working(self.response) if len(self.response) else np.zeros(0)
+
+    @property
+    def columns(self) -> Array:
+        """The response as the family's methods take it, to broadcast against a batch of predictors."""
+        return self.response.T[..., None]
+
+    def keep(self, rows: Array) -> "Outcome":
+        parts = tuple(Part(part.factors, part.design[rows], part.offset[rows]) for part in self.parts)
+        return replace(self, response=self.response[rows], parts=parts)
+
+    def on_nodes(self, nodes: Array) -> "Outcome":
+        """With a field of these nodes alone."""
+        return replace(self, parts=tuple(replace(part, design=part.design[:, nodes]) for part in self.parts))
+
+    def predictor(self, nodes: Array, scalar_values: Array) -> Array:
+        """For a batch of fields."""
+        first, *others = (
+            multiplier(part.factors, scalar_values) * (part.design @ nodes + part.offset[:, None])
+            for part in self.parts
+        )
+        return np.asarray(sum(others, first))
+
+    def log_density(self, predictor: Array, scalar_values: Array) -> Array:
+        """Of each row, for a batch of predictors."""
+        found, parameters = np.empty_like(predictor), scalar_values[list(self.scalars)]
+        for rows, log_density in self.family.cases(self.response):
+            if rows.all():
+                return np.asarray(log_density(self.columns, predictor, *parameters))
+            found[rows] = log_density(self.columns[..., rows, :], predictor[rows], *parameters)
+        return found
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,61 @@
 """The methods of a fit that score and check it."""
 
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from jointinla.errors import ArgumentError, require_choice
+from jointinla.results.criteria import Scores, score_rows
 from jointinla.results.result import Result
+from jointinla.results.subjects_out import subjects_out
+from jointinla.threads import serial_blas
 
 
 class Checking(Result):
-    pass
+    def criteria(self) -> pd.DataFrame:
+        """By outcome and in total: DIC and WAIC with their effective parameters, and `cpo`, minus the sum of log CPO.
+
+        Lower is better for those. The log marginal likelihood `mlik` belongs to the whole model, and higher is better.
+        """
+        scores, names = self._scores, list(self.model.observed)
+        if "total" in names:
+            raise ArgumentError("The last row of the criteria is called 'total'. Give that sub-model another name.")
+        starts = np.cumsum([0, *(len(outcome.response) for outcome in self.model.model.outcomes)])[:-1]
+        by_row = np.array([scores.dic, scores.waic, -scores.log_cpo, scores.p_dic, scores.p_waic])
+        sums = np.add.reduceat(by_row, starts, axis=1).T
+        index = pd.Index([*names, "total"], name="outcome")
+        table = pd.DataFrame(np.vstack([sums, sums.sum(axis=0)]), index, ["dic", "waic", "cpo", "p_dic", "p_waic"])
+        own = self.posterior.log_evidence if len(names) == 1 else np.nan
+        table.insert(0, "mlik", [own] * len(names) + [self.posterior.log_evidence])
+        return table
+
+    @serial_blas
+    def loo(self, by: str | None = None, outcome: str | None = None) -> pd.DataFrame:
+        """Leave out each row in turn, or with `by`, all rows of each value of that column, such as a subject.
+
+        For rows: `cpo` is the density of the response given all other rows, and `pit` the chance of one no higher.
+        `uniform_pit` spreads that at random over the chance of a tie. `dic` and `waic` are the row's shares of those.
+        With `by`: `log_density` is that of the subject's rows given all other subjects. With `outcome` too, it is that
+        of this outcome's rows, also given the subject's other outcomes.
+        """
+        if outcome is not None:
+            require_choice("sub-model", outcome, self.model.observed)
+        if by is not None:
+            return subjects_out(self.model, self.posterior, by, outcome)
+        scores, table = self._scores, self.model.rows[["outcome", "row"]]
+        share = np.random.default_rng(0).random(len(table))
+        table = table.assign(
+            cpo=np.exp(scores.log_cpo),
+            log_cpo=scores.log_cpo,
+            pit=scores.up_to,
+            uniform_pit=scores.below + share * (scores.up_to - scores.below),
+            dic=scores.dic,
+            waic=scores.waic,
+        )
+        return table if outcome is None else table[table["outcome"] == outcome]
+
+    @cached_property
+    @serial_blas
+    def _scores(self) -> Scores:
+        return score_rows(self.model.model, self.posterior)

@@ -28,7 +28,7 @@ class Result:
     @serial_blas
     def draw_latent(self, count: int, rng: np.random.Generator) -> Draws:
         """Stratified, and so more even than independent draws."""
-        theta = self.posterior.draws.matched(count)[:, rng.permutation(count)]
+        theta = self.posterior.draws.matched(count)
         return Draws(theta[: len(self.model.model.initial())], self.posterior.conditional.draw(theta, rng))
 
     @cached_property

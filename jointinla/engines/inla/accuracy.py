@@ -27,6 +27,7 @@ class Integration:
     points: Points
     coefficients: Moments
     checks: list[Check]
+    log_integral: float
     draws: Points | None = None  # if not the points
 
 

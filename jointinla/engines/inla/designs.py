@@ -21,7 +21,9 @@ _MOST_GRID_POINTS = 2_000_000
 def empirical_bayes(target: Target, mode: Mode) -> Integration:
     points = Points(mode.theta[:, None], np.ones(1))
     draws = _equal(mode, mode.root @ lattice.normals(len(mode.theta), _DRAWS))
-    return Integration("empirical Bayes: the mode alone", points, target.coefficients(points.theta)[1], [], draws)
+    return Integration(
+        "empirical Bayes: the mode alone", points, target.coefficients(points.theta)[1], [], mode.log_mass, draws
+    )
 
 
 def central_composite(target: Target, mode: Mode) -> Integration:
@@ -44,8 +46,9 @@ def central_composite(target: Target, mode: Mode) -> Integration:
     z = lattice.normals(size, _DRAWS)
     stretch = np.where(z > 0, up, down)
     draws = Points.from_logs(mode.theta[:, None] + axes @ (z * stretch), np.log(stretch).sum(axis=0))
+    log_integral = mode.log_mass + np.log((up + down) / 2).sum()
     method = f"central composite design, {len(log_density):,} points"
-    return Integration(method, Points.from_logs(theta, log_density + log_volumes), moments, [], draws)
+    return Integration(method, Points.from_logs(theta, log_density + log_volumes), moments, [], log_integral, draws)
 
 
 def grid(target: Target, mode: Mode) -> Integration:
@@ -82,7 +85,8 @@ def grid(target: Target, mode: Mode) -> Integration:
     theta = mode.theta[:, None] + cell @ (mean[:, None] + shrink * (spread - mean[:, None]))
     draws = Points(theta, np.repeat(chosen.weights, repeats) / repeats)
     points = Points(mode.theta[:, None] + cell @ z, nodes.weights)
-    return Integration(f"grid, {len(log_density):,} points", points, moments, [], draws)
+    log_integral = np.logaddexp.reduce(log_density) + np.linalg.slogdet(cell)[1]
+    return Integration(f"grid, {len(log_density):,} points", points, moments, [], log_integral, draws)
 
 
 def _principal_axes(mode: Mode) -> Array:

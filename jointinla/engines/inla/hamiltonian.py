@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from jointinla.engines.inla import bridge
 from jointinla.engines.inla.accuracy import Assessment, Integration
 from jointinla.engines.inla.target import Target
 from jointinla.engines.posterior import Points, Report
@@ -88,7 +89,13 @@ def hamiltonian_sample(target: Target, start: Points, root: Array, report: Repor
         spent = iterations >= _MOST_ITERATIONS or chains.gradients * target.cost > _BUDGET
         if spent or (agreement.ok and assessment.shortfall <= 1):
             method = f"Hamiltonian moves, {count} chains of {len(visited)} draws"
-            return Integration(method, points, target.coefficients(points.theta)[1], [*assessment.checks(), agreement])
+            return Integration(
+                method,
+                points,
+                target.coefficients(points.theta)[1],
+                [*assessment.checks(), agreement],
+                bridge.log_integral(target, points),
+            )
         if agreement.ok:
             more = len(visited) * min(1.1 * assessment.shortfall - 1, 2)
         else:  # still warming up

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import logsumexp
 
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Assessment, Integration, weight_check
@@ -49,7 +50,9 @@ def importance_sample(basins: Sequence[Basin], report: Report) -> Integration:
     method += f", {count:,} draws ({points.effective_size:,.0f} effective)"
     by_moment = zip(*(stratum.coefficients for stratum in strata), strict=True)
     coefficients = Moments(*(np.hstack(parts) for parts in by_moment if parts[0] is not None))
-    return Integration(method, points, coefficients, [*surrogates, tail, *assessment.checks()])
+    return Integration(
+        method, points, coefficients, [*surrogates, tail, *assessment.checks()], float(logsumexp(log_weights))
+    )
 
 
 def _source(samples: Sequence[Strata], blame: Array) -> tuple[Strata, Array]:

@@ -40,11 +40,20 @@ _USE_QUADRATURE = "The default engine corrects this in full where one grouping c
 
 
 def exactly(laplace: Laplace, design: str | None, report: Report) -> Posterior:
-    result = _integrate(laplace, _modes(laplace, report), design, report)
+    modes = _modes(laplace, report)
+    result = _integrate(laplace, modes, design, report)
     diagnostics = Diagnostics(
         f"INLA with the {laplace.solver.name} solver; {result.method}.", tuple(result.checks), _VAGUE
     )
-    return Posterior(result.points, result.coefficients, laplace, result.draws or result.points, diagnostics)
+    return Posterior(
+        result.points,
+        result.coefficients,
+        laplace,
+        result.draws or result.points,
+        diagnostics,
+        result.log_integral,
+        modes[0].theta,
+    )
 
 
 def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
@@ -79,7 +88,15 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
         (note if marginal.rank.any() else "No random effect needs Laplace's approximation.",),
     )
     drawn = marginal.drawn_coefficients(result.points.theta)
-    return Posterior(result.points, Moments(drawn, np.zeros_like(drawn)), marginal, result.points, diagnostics)
+    return Posterior(
+        result.points,
+        Moments(drawn, np.zeros_like(drawn)),
+        marginal,
+        result.points,
+        diagnostics,
+        result.log_integral + ladder.bias,
+        modes[0].theta,
+    )
 
 
 def by_sites(laplace: SiteLaplace, design: str | None, strategy: str, measure: bool, report: Report) -> Posterior:
@@ -105,7 +122,7 @@ def by_sites(laplace: SiteLaplace, design: str | None, strategy: str, measure: b
         advice = _VAGUE if check.ok else _FAR_FROM_NORMAL + _USE_QUADRATURE
         diagnostics = Diagnostics(method, (check, *result.checks), advice, found, (note,))
     coefficients = conditional.coefficients(result.points.theta, result.coefficients)
-    return Posterior(result.points, coefficients, conditional, draws, diagnostics)
+    return Posterior(result.points, coefficients, conditional, draws, diagnostics, result.log_integral, modes[0].theta)
 
 
 def _modes(target: Target, report: Report) -> list[Mode]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import logsumexp
 
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Assessment
@@ -112,6 +113,7 @@ def fit_surrogate(exact: Exact, reported: Callable[[Array], Array], size: int, r
         miss = np.sqrt(abs(left_out[0] @ lost)) + 1e-9
         close = miss <= _MOST_MISS and np.all(in_sds**2 @ weights <= _MOST_COEFFICIENT_MISS**2)
         if check.ok and close:
+            fitted[0, 0] += logsumexp(log_weights) - logsumexp(log_weights - left_out[0])  # keeps the integral right
             most_leverage = np.clip((_MOST_DOUBT / miss) ** 2, *_LEVERAGES)
             return Surrogate(exact, terms, factor, fitted, most_leverage, np.quantile(square, 0.75), check)
         if count >= _PATIENCE and not close:

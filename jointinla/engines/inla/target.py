@@ -13,7 +13,9 @@ class Target(Protocol):
     tolerance: float  # the squared distance, in posterior sds, to which its noise lets a mode be found
     cost: float  # rough seconds for one theta
     width: int  # how many thetas take no longer than one
-    parameters: list[Parameter]
+
+    @property
+    def parameters(self) -> list[Parameter]: ...
 
     def initial(self) -> Array: ...
 

@@ -24,6 +24,11 @@ class Ladder:
     def error(self) -> float:
         return float(harm(np.sum(self._finer - self._own, axis=0)))
 
+    @property
+    def bias(self) -> float:
+        """What the finer rules add on average. Only the marginal likelihood feels it."""
+        return float(np.nanmedian(np.sum(self._finer - self._own, axis=0)))
+
     def refine(self, tolerance: float) -> Marginal:
         blocks, deck, top = self._blocks, self._marginal.deck[self._blocks], self._marginal.top[self._blocks]
         while self.error > tolerance:

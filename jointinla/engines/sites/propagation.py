@@ -4,6 +4,7 @@ import numpy as np
 
 from jointinla.engines.likelihood import ORDERS, Densities, evaluate, share
 from jointinla.engines.quadrature import rules
+from jointinla.engines.rowwise import Others
 from jointinla.engines.simd import lanes
 from jointinla.engines.simd.compiled import kernel
 from jointinla.engines.simd.elementary import exp, log
@@ -58,6 +59,23 @@ class Propagation:
     def departure(self) -> tuple[Array, Array]:
         """What stands for the rows' third derivatives. The mean needs no further move."""
         return self.cumulants[0], np.zeros_like(self._sd)
+
+    def scores(self) -> Others:
+        """Each predictor's law without its site is normal. With its row in the site's place, it is the posterior."""
+        system, mean, sd, sites = self._system, self._mean, self._sd, self.sites
+        central, sums = system.derivatives(VALUE, mean)[0][0], np.zeros((5, *mean.shape))
+        for z, log_weight in rules.table(1, _LEVEL, 0):
+            eta = mean + sd * z
+            level = system.derivatives(VALUE, eta)[0][0] - central
+            weight = np.exp(log_weight - z * z / 2 + level - sites.log(eta) + sites.log(mean))
+            sums += weight * np.array([np.ones_like(eta), eta, level, level * level, np.exp(level)])
+        (predictor, level, square, density), working = sums[1:] / sums[0], system.structure.likelihood.working[:, None]
+        freedom, pull = 1 - sites.precision * sd * sd, (sites.linear - sites.precision * mean) * sd
+        left_out = central + np.log(sums[0]) + (np.log(freedom) - pull * pull / freedom) / 2
+        without = working + mean - sd * pull / freedom, sd * sd / freedom
+        return Others(
+            working + predictor, central + level, square - level**2, central + np.log(density), left_out, *without
+        )
 
     def _tilt(self, task: int) -> tuple[Array, Array]:
         """With each row in its site's place: the log mass and four moments of z; and the gradient in the scalars."""

@@ -1,13 +1,17 @@
 """The Laplace step with sites, on either solver."""
 
 import copy
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jointinla.engines import rowwise
 from jointinla.engines.field import GaussianField
 from jointinla.engines.laplace import Laplace
+from jointinla.engines.posterior import Rowwise
+from jointinla.engines.predictors import Predictors
 from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.system import NEWTON, Probes, Sites, Structure, System
@@ -54,10 +58,30 @@ class SiteLaplace(Laplace):
         columns = len(system.weighing.log_constant)
         return Sites(*(np.repeat(part, columns, axis=1) for part in self._start))
 
+    def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
+        outcomes, places = rowwise.outcomes_of(self.model, chosen)
+        gaussian = Predictors.of(self.field, [own for own in outcomes if own.gaussian], centred=True)
+        probes = self.solver.prepare(gaussian.moments)
+
+        def at(theta: Array) -> list[Rowwise]:
+            system = self.system(theta)
+            # Only these sites leave a good approximation behind when one is taken out.
+            fitted, values = Propagation(system, self.start(system)), system.weighing.values
+            residuals = gaussian.combine(system.integrate(fitted.sites, probes)[1], values)
+            return rowwise.assemble(
+                outcomes, values, residuals, rowwise.Others(*(own[places] for own in fitted.scores()))
+            )
+
+        return at
+
+    def _weights(self, theta: Array) -> Array:
+        system = self.system(theta)
+        return system.weights(self.fit_sites(system).sites)
+
     @cached_property
     def _probes(self) -> Probes:
-        own = self.structure
-        forms = own.means, own.moments, Forms.join([self.field.forms, own.moments]), own.nodes
+        own = self.structure.predictors
+        forms = own.means, own.moments, Forms.join([self.field.forms, own.moments]), self.structure.nodes
         return Probes(*map(self.solver.prepare, forms))
 
     def _step(self, theta: Array, probes: Any) -> tuple[Array, Array]:

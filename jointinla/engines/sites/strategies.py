@@ -1,13 +1,13 @@
 """The latent marginals given theta: the Gaussian one, corrected in its mean, its sd and its skewness."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
 from scipy import sparse
 
-from jointinla.engines.posterior import Moments, Points
+from jointinla.engines.posterior import Moments, Points, Rowwise
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.system import Sites, System
 from jointinla.model.arrays import Array
@@ -51,7 +51,7 @@ def nudged(
     model, sd, eta = laplace.model, system.nodes(sites)[1], system.means(sites)[1]
     every = sparse.csr_array(np.ones((1, len(eta))))
     groups = [(np.array([node]), every) for node in range(len(model.coefficients.parameters))[nodes]]
-    touched = sparse.csr_array(reduce(add, map(abs, laplace.structure.likelihood.predictors)).T)
+    touched = sparse.csr_array(reduce(add, map(abs, laplace.structure.predictors.parts)).T)
     for block in (block for block in model.effects if nodes.start <= block.start < nodes.stop):
         for colour in range(min(block.levels, colours)):
             firsts = block.start + block.size * np.arange(colour, block.levels, colours)
@@ -120,8 +120,25 @@ class Corrected:
         return mean + move * np.linalg.norm(root, axis=1), root * np.exp(log_factor)[:, None]
 
     def effects(self, theta: Array) -> Moments:
-        found = self._corrections(self._centre, slice(self._fixed, self._laplace.model.nodes))
-        return _apply(found, self._laplace.effects(theta))
+        return _apply(self._of_effects, self._laplace.effects(theta))
+
+    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+        """Moved, but not skewed."""
+        moments = self._laplace.coefficients(self._centre)[1], self._laplace.effects(self._centre)
+        moves = np.vstack([self._slopes[0, :, :1], self._of_effects[0]]) * np.sqrt(
+            np.vstack([own.variance for own in moments])
+        )
+        return np.asarray(self._laplace.draw(theta, rng) + moves)
+
+    def log_density(self, theta: Array) -> Array:
+        return self._laplace.log_density(theta)
+
+    def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
+        return self._laplace.rowwise(chosen)
+
+    @cached_property
+    def _of_effects(self) -> Array:
+        return self._corrections(self._centre, slice(self._fixed, self._laplace.model.nodes))
 
     def _corrections(self, theta: Array, nodes: slice) -> Array:
         with np.errstate(all="ignore"):

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from jointinla.engines.field import GaussianField, Monomials
+from jointinla.engines.field import GaussianField
 from jointinla.engines.likelihood import Likelihood, Task
+from jointinla.engines.predictors import Predictors
 from jointinla.engines.solvers.protocol import Solver
 from jointinla.model.arrays import Array
 from jointinla.model.forms import Forms
@@ -32,18 +32,11 @@ class Structure:
     """
 
     def __init__(self, field: GaussianField) -> None:
-        self.field, self.likelihood = field, Likelihood(field.model, field.basis, TASKS)
-        nodes, factors, (first, *others) = field.model.nodes, self.likelihood.factors, self.likelihood.predictors
-        self.rows, self.multipliers = first.shape[0], Monomials.of(factors, len(field.model.scalars))
-        each = np.arange(self.rows)
-        working = sparse.csr_array((self.likelihood.working, (each, np.full(self.rows, nodes))), first.shape)
-        stacked = sparse.vstack([first - working, *others], format="csr")
-        self.pairs = np.tril_indices(len(factors))
-        left, right = ((part[:, None] * self.rows + each).ravel() for part in self.pairs)
-        self.means, squares = Forms.linear(stacked, nodes), Forms.products(stacked, left, right)
-        self.moments = Forms.join([self.means, squares])
+        self.field, self.likelihood, nodes = field, Likelihood(field, TASKS), field.model.nodes
+        self.predictors = Predictors.of(field, self.likelihood.outcomes, centred=True)
+        self.rows = self.predictors.rows
         self.nodes = Forms.moments(field.basis, np.arange(nodes), np.arange(nodes))
-        self.forms = Forms.join([field.forms, self.moments, self.nodes])
+        self.forms = Forms.join([field.forms, self.predictors.moments, self.nodes])
 
 
 class Probes(NamedTuple):
@@ -58,30 +51,31 @@ class System:
         self.structure, self.probes, self._solver = structure, probes, solver
         self.weighing = structure.field.weigh(theta)
         self.shared = structure.likelihood.shared(self.weighing.values)
-        self._linear, (i, j) = structure.multipliers(self.weighing.values), structure.pairs
-        self._square = np.where(i == j, 1, 2)[:, None] * self._linear[i] * self._linear[j]
+        self._linear, self._square = structure.predictors.weights(self.weighing.values)
         self.on_nodes = Sites(*np.zeros((2, structure.field.model.nodes, theta.shape[1])))
 
     def derivatives(self, task: int, eta: Array, weights: Array | None = None) -> tuple[Array, Array]:
         likelihood = self.structure.likelihood
         return likelihood.at(task, eta + likelihood.working[:, None], self.shared, weights)
 
-    def integrate(self, sites: Sites, probes: Any) -> tuple[Array, Array]:
-        """The log integral of the Gaussian part times the sites, and the probes' expectations."""
+    def weights(self, sites: Sites) -> Array:
         of_rows = -2 * self._linear[:, None] * sites.linear, self._square[:, None] * sites.precision
         of_nodes = -2 * self.on_nodes.linear, self.on_nodes.precision
-        weights = np.concatenate([self.weighing.weights, *of_rows[0], *of_rows[1], *of_nodes])
-        log_integral, expected = self._solver.integrate(weights, probes)
+        return np.concatenate([self.weighing.weights, *of_rows[0], *of_rows[1], *of_nodes])
+
+    def integrate(self, sites: Sites, probes: Any) -> tuple[Array, Array]:
+        """The log integral of the Gaussian part times the sites, and the probes' expectations."""
+        log_integral, expected = self._solver.integrate(self.weights(sites), probes)
         return log_integral + self.weighing.log_constant, expected
 
     def means(self, sites: Sites) -> tuple[Array, Array]:
         log_integral, expected = self.integrate(sites, self.probes.means)
-        return log_integral, self._predictor(expected)[0]
+        return log_integral, self.structure.predictors.combine(expected, self.weighing.values)[0]
 
     def moments(self, sites: Sites) -> tuple[Array, Array, Array]:
         """The log integral, and the means and variances of the predictors."""
         log_integral, expected = self.integrate(sites, self.probes.moments)
-        return log_integral, *self._predictor(expected)
+        return log_integral, *self.structure.predictors.combine(expected, self.weighing.values)
 
     def nodes(self, sites: Sites) -> tuple[Array, Array]:
         """The means and sds of the user's nodes, apart from the coefficients' anchor."""
@@ -94,15 +88,14 @@ class System:
         of_field, expected = np.split(expected, [len(self.weighing.weights)])
         means, squares = np.split(expected.reshape(-1, *sites.linear.shape), [len(self._linear)])
         of_multipliers = np.einsum("krb,rb->kb", means, sites.linear)
-        for i, j, square in zip(*self.structure.pairs, squares, strict=True):
+        for i, j, square in zip(*self.structure.predictors.pairs, squares, strict=True):
             total = np.einsum("rb,rb->b", square, sites.precision) / (2 if i == j else 1)
             of_multipliers[i] -= total * self._linear[j]
             of_multipliers[j] -= total * self._linear[i]
-        of_values = self.structure.multipliers.pull_back(self.weighing.values, of_multipliers)
-        return log_integral, -0.5 * of_field, of_values, *self._predictor(expected)
-
-    def _predictor(self, expected: Array) -> tuple[Array, Array]:
-        by_part = expected.reshape(-1, self.structure.rows, expected.shape[1])
-        mean = np.einsum("krb,kb->rb", by_part[: len(self._linear)], self._linear)
-        squares = by_part[len(self._linear) :]
-        return mean, np.maximum(np.einsum("krb,kb->rb", squares, self._square[: len(squares)]) - mean * mean, 0)
+        of_values = self.structure.predictors.multipliers.pull_back(self.weighing.values, of_multipliers)
+        return (
+            log_integral,
+            -0.5 * of_field,
+            of_values,
+            *self.structure.predictors.combine(expected, self.weighing.values),
+        )

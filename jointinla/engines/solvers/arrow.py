@@ -100,13 +100,26 @@ class ArrowSolver:
         points, packed = weights.shape[1], lanes.pack(weights)
         batches = len(packed)
         totals, expectations = lanes.allocate(batches, 3), lanes.allocate(batches, probes.count)
-        rows, width = int(self.partition.rows.max(initial=0)), self.partition.width
 
         def run(share: slice) -> None:
-            scratch = lanes.allocate(2, rows * rows), lanes.allocate(2, width * width)
-            arrays = packed[share], totals[share], expectations[share], *scratch
+            arrays = packed[share], totals[share], expectations[share], *self._scratch()
             arrow_kernel.integrate(self._shape, self._entries, probes.entries, probes.first, *arrays)
 
         in_parallel(run, batches, int(self.cost * points / _WORTH_A_THREAD))
         mantissa, exponent, least = lanes.unpack(totals, points)
         return -0.5 * (np.log(mantissa) + math.log(2) * exponent + least), lanes.unpack(expectations, points)
+
+    def draw(self, weights: Array, normals: Array) -> Array:
+        partition, packed = self.partition, lanes.pack(weights)
+        nodes = lanes.pack(np.insert(normals, partition.width - 1, 0, axis=0))
+
+        def run(share: slice) -> None:
+            arrow_kernel.draw(self._shape, self._entries, packed[share], nodes[share], *self._scratch())
+
+        in_parallel(run, len(packed), int(self.cost * weights.shape[1] / _WORTH_A_THREAD))
+        starts = np.append(partition.width + np.cumsum(partition.size) - partition.size, 0)
+        return lanes.unpack(nodes, weights.shape[1])[(starts[partition.block] + partition.position)[:-1]]
+
+    def _scratch(self) -> tuple[Array, Array]:
+        rows = int(self.partition.rows.max(initial=2))
+        return lanes.allocate(2, rows * rows), lanes.allocate(2, self.partition.width**2)

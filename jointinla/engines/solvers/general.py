@@ -1,5 +1,6 @@
 """The solver for any sparse precision: a sparse Cholesky factor, and its inverse on the factor's own pattern."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,18 +43,9 @@ class SparseSolver:
     def integrate(self, weights: Array, probes: _Probes) -> tuple[Array, Array]:
         log_integral = np.full(weights.shape[1], np.nan)
         expectations = np.full((probes.forms.count, weights.shape[1]), np.nan)
-        backend, upper = self._backend(self._pattern), self._pattern.copy()  # not kept: they do not pickle
-        for point in np.flatnonzero(np.isfinite(weights).all(axis=0)):
-            cells = self._cells @ weights[:, point]
-            upper.data, linear, constant = cells[: upper.nnz], cells[upper.nnz : -1], cells[-1]
-            factor = backend.factorise(upper)
-            diagonal = upper.data[upper.indptr[1:] - 1]
-            if factor is None or not np.all(factor.pivots > LEAST_PIVOT * diagonal[factor.order]):
-                continue
-            factor.lower.sort_indices()
-            arrays = factor.lower.indptr.astype(np.int64), factor.lower.indices.astype(np.uint32), factor.lower.data
-            rank = np.argsort(factor.order)
-            mean = _solve(*arrays, factor.pivots, -linear[factor.order])[rank]
+        for point, factor, linear, constant in self._factors(weights):
+            arrays, rank = _columns(factor), np.argsort(factor.order)
+            mean = _solve(*arrays, factor.pivots, -linear[factor.order], np.zeros(len(rank)))[rank]
             log_integral[point] = -0.5 * (np.log(factor.pivots).sum() + constant + linear @ mean)
             forms, mean = probes.forms, np.append(mean, 1.0)
             moments = mean[forms.row] * mean[forms.column]
@@ -63,14 +55,36 @@ class SparseSolver:
             expectations[:, point] = np.bincount(forms.index, forms.value * moments, forms.count)
         return log_integral, expectations
 
+    def draw(self, weights: Array, normals: Array) -> Array:
+        nodes = np.full(normals.shape, np.nan)
+        for point, factor, linear, _ in self._factors(weights):
+            noise = normals[:, point] / np.sqrt(factor.pivots)
+            nodes[factor.order, point] = _solve(*_columns(factor), factor.pivots, -linear[factor.order], noise)
+        return nodes
+
+    def _factors(self, weights: Array) -> Iterator[tuple[int, cholesky.Factor, Array, float]]:
+        """For each column whose precision is positive definite: its factor, and the linear and constant terms."""
+        backend, upper = self._backend(self._pattern), self._pattern.copy()  # not kept: they do not pickle
+        for point in np.flatnonzero(np.isfinite(weights).all(axis=0)).tolist():
+            cells = self._cells @ weights[:, point]
+            upper.data = cells[: upper.nnz]
+            factor, diagonal = backend.factorise(upper), upper.data[upper.indptr[1:] - 1]
+            if factor is not None and np.all(factor.pivots > LEAST_PIVOT * diagonal[factor.order]):
+                factor.lower.sort_indices()
+                yield point, factor, cells[upper.nnz : -1], cells[-1]
+
+
+def _columns(factor: cholesky.Factor) -> tuple[Array, Array, Array]:
+    return factor.lower.indptr.astype(np.int64), factor.lower.indices.astype(np.uint32), factor.lower.data
+
 
 @kernel
-def _solve(start: Array, row: Array, lower: Array, pivots: Array, x: Array) -> Array:
+def _solve(start: Array, row: Array, lower: Array, pivots: Array, x: Array, noise: Array) -> Array:
     for j in range(len(x)):
         for e in range(start[j], start[j + 1]):
             x[row[e]] -= lower[e] * x[j]
     for j in range(len(x) - 1, -1, -1):
-        x[j] /= pivots[j]
+        x[j] = x[j] / pivots[j] + noise[j]
         for e in range(start[j], start[j + 1]):
             x[j] -= lower[e] * x[row[e]]
     return x

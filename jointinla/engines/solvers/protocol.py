@@ -21,3 +21,6 @@ class Solver(Protocol):
 
         Both are NaN where the precision is not numerically positive definite.
         """
+
+    def draw(self, weights: Array, normals: Array) -> Array:
+        """For each column of weights, the field that a standard normal number for each node stands for."""

@@ -1,0 +1,102 @@
+"""Predictive densities of rows or subjects that are left out, from the posterior that includes them.
+
+The posterior without a unit is the full one over the unit's density. Where those weights are too uneven, more draws are
+taken, then draws that are moved toward that posterior, and at last the model is fitted without the unit.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from jointinla.engines.inla import INLA
+from jointinla.engines.posterior import Posterior
+from jointinla.errors import ConvergenceError
+from jointinla.model.arrays import Array
+from jointinla.model.model import Model
+
+MOST_ERROR = 0.04  # the Monte Carlo error of a log predictive density
+
+_MOVES = 4, 4, 2, 1  # each takes one in so many of the many draws
+_LEAST_MOVED = 128
+
+
+class Question(Protocol):
+    def many_draws(self) -> Array: ...
+
+    def log_posterior(self, draws: Array) -> Array: ...
+
+    def evaluate(self, units: Array) -> Callable[[Array], Array]:
+        """For draws: by unit and draw, the log density, stacked on anything whose mean without the unit is wanted."""
+
+    def refit(self, unit: int) -> Array:
+        """The same for one unit, with the draws integrated out."""
+
+
+class Reweighting:
+    """Running sums over batches of draws."""
+
+    def __init__(self) -> None:
+        self._count, self._top = 0, np.array(-np.inf)
+        self._sums = self._squares = np.array(0.0)
+
+    def add(self, found: Array, log_ratio: Array | float = 0.0) -> None:
+        """`log_ratio` is that of the posterior to the law that the draws come from."""
+        with np.errstate(all="ignore"):
+            logs = np.where(np.isneginf(log_ratio), -np.inf, log_ratio - found[0])
+            top = np.maximum(self._top, logs.max(axis=-1))
+            weights, shrink = np.exp(logs - top[:, None]), np.exp(self._top - top)
+            sums = np.vstack([weights.sum(axis=-1), np.einsum("kub,ub->ku", np.nan_to_num(found[1:]), weights)])
+            self._sums, self._top = self._sums * shrink + sums, top
+            self._squares = self._squares * shrink**2 + np.einsum("ub,ub->u", weights, weights)
+        self._count += found.shape[-1]
+
+    @property
+    def answer(self) -> Array:
+        return np.vstack([-self._top - np.log(self._sums[0] / self._count), self._sums[1:] / self._sums[0]])
+
+    @property
+    def unsure(self) -> Array:
+        return np.asarray(~(self._squares / self._sums[0] ** 2 - 1 / self._count <= MOST_ERROR**2))
+
+
+def settle(first: Reweighting, question: Question) -> Array:
+    """The first answers, with those that are unsure worked out again."""
+    answer, units = first.answer, np.flatnonzero(first.unsure)
+    if not len(units):
+        return answer
+    draws, second = question.many_draws(), Reweighting()
+    second.add(found := question.evaluate(units)(draws))
+    answer[:, units] = second.answer
+    heights = question.log_posterior(draws) if second.unsure.any() else draws[:0]
+    for unit, logs in zip(units[second.unsure], -found[0, second.unsure], strict=True):
+        moved = _by_moving(question, unit, draws, heights, logs)
+        answer[:, unit] = question.refit(unit) if moved is None else moved
+    return answer
+
+
+def _by_moving(question: Question, unit: int, draws: Array, heights: Array, log_weights: Array) -> Array | None:
+    evaluate, move = question.evaluate(np.array([unit])), np.zeros((len(draws), 1))
+    for share in _MOVES:
+        if not np.isfinite(log_weights).all():
+            break
+        # For a normal posterior and linear log weights, their covariance is exactly how far its mean moves.
+        own = draws[:, : len(log_weights)]
+        move += (own - own.mean(axis=1, keepdims=True)) @ log_weights[:, None] / len(log_weights)
+        moved, sums = draws[:, : max(_LEAST_MOVED, draws.shape[1] // share)] + move, Reweighting()
+        log_ratio, found = question.log_posterior(moved) - heights[: moved.shape[1]], evaluate(moved)
+        sums.add(found, log_ratio)
+        if not sums.unsure[0]:
+            return sums.answer[:, 0]
+        log_weights = log_ratio - found[0, 0]
+    return None
+
+
+def without(model: Model, kept: list[Array]) -> Posterior | None:
+    """The posterior given these rows of each outcome, under the same priors; None if it is improper."""
+    outcomes = tuple(outcome.keep(rows) for outcome, rows in zip(model.outcomes, kept, strict=True))
+    try:
+        return INLA().fit(replace(model, outcomes=outcomes), lambda stage: None)
+    except ConvergenceError:
+        return None

@@ -1,0 +1,104 @@
+"""Each row's share of DIC and WAIC, and how well it is predicted from all other rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jointinla.engines import leave_out
+from jointinla.engines.posterior import Posterior, Rowwise
+from jointinla.model.arrays import Array
+from jointinla.model.model import Model
+from jointinla.results import statistics
+
+_FEW, _MANY = 128, 1024  # thetas: for all rows, and for those that move the posterior
+_BATCH = 32
+_CELLS_AT_ONCE = 2**16
+
+
+class Scores(NamedTuple):
+    """By row, outcome after outcome."""
+
+    dic: Array
+    p_dic: Array
+    waic: Array
+    p_waic: Array
+    log_cpo: Array
+    below: Array  # given all other rows, the chance of a lower response
+    up_to: Array
+
+
+def score_rows(model: Model, posterior: Posterior) -> Scores:
+    rowwise, first = posterior.conditional.rowwise(), leave_out.Reweighting()
+    theta, sums, centre = posterior.points.matched(max(_FEW, 8 * len(posterior.points.theta))), 0.0, None
+    with np.errstate(all="ignore"):
+        for batch in _batches(model, theta):
+            own = _joined(rowwise(theta[:, batch]))
+            centre = own.mean[:, :1] if centre is None else centre
+            level = own.mean - centre
+            parts = own.predictor, level, level * level + own.variance, np.exp(own.log_mean - centre)
+            sums += np.array([part.sum(axis=1) for part in parts]) / theta.shape[1]
+            first.add(np.array(own[-3:]))
+        log_cpo, below, up_to = leave_out.settle(first, _Rows(model, posterior))
+    assert centre is not None and isinstance(sums, np.ndarray)
+    predictor, level, square, density = sums
+    values = model.scalar_values(posterior.mode[:, None])
+    by_outcome = zip(model.outcomes, np.split(predictor[:, None], _starts(model)[1:-1]), strict=True)
+    plugged = np.concatenate([outcome.log_density(own, values)[:, 0] for outcome, own in by_outcome])
+    mean, p_waic = centre[:, 0] + level, square - level**2
+    p_dic, fit = 2 * (plugged - mean), centre[:, 0] + np.log(density)
+    return Scores(p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(model, log_cpo, below, up_to))
+
+
+def _tidied(model: Model, log_cpo: Array, below: Array, up_to: Array) -> tuple[Array, Array]:
+    """Where a response has a chance of its own, that is known more exactly than the chances on either side."""
+    atom = np.concatenate([np.full(len(own.response), own.family.discrete) for own in model.outcomes])
+    chance = np.exp(np.minimum(log_cpo, 0))
+    lower = (1 - chance) * below / np.maximum(below + 1 - up_to, 1e-300)
+    return np.where(atom, lower, below), np.where(atom, lower + chance, up_to)
+
+
+class _Rows:
+    def __init__(self, model: Model, posterior: Posterior) -> None:
+        self._model, self._posterior = model, posterior
+
+    def log_posterior(self, draws: Array) -> Array:
+        return self._posterior.conditional.log_density(draws)
+
+    def many_draws(self) -> Array:
+        return self._posterior.points.matched(_MANY)
+
+    def evaluate(self, units: Array) -> Callable[[Array], Array]:
+        rowwise = self._posterior.conditional.rowwise(self._by_outcome(units))
+        return lambda theta: np.array(_joined(rowwise(theta))[-3:])
+
+    def refit(self, unit: int) -> Array:
+        model, chosen = self._model, self._by_outcome(np.array([unit]))
+        kept = [np.delete(np.arange(len(own.response)), rows) for own, rows in zip(model.outcomes, chosen, strict=True)]
+        if (rest := leave_out.without(model, kept)) is None:
+            return np.array([-np.inf, np.nan, np.nan])
+        (row,) = (outcome.keep(rows) for outcome, rows in zip(model.outcomes, chosen, strict=True) if len(rows))
+        theta = rest.draws.matched(_MANY)
+        values, nodes = model.scalar_values(theta), rest.conditional.draw(theta, np.random.default_rng(0))
+        ends = row.family.cdf(row.columns, row.predictor(nodes, values), *values[list(row.scalars)])
+        return np.array([self._posterior.log_evidence - rest.log_evidence, *np.mean(ends, axis=(1, 2))])
+
+    def _by_outcome(self, units: Array) -> list[Array]:
+        starts = _starts(self._model)
+        return [
+            own - start
+            for own, start in zip(np.split(units, np.searchsorted(units, starts[1:-1])), starts, strict=False)
+        ]
+
+
+def _batches(model: Model, theta: Array) -> list[slice]:
+    size = _BATCH * max(1, _CELLS_AT_ONCE // _BATCH // int(_starts(model)[-1]))
+    return list(statistics.chunks(theta.shape[1], 1, size))
+
+
+def _joined(found: list[Rowwise]) -> Rowwise:
+    return Rowwise(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _starts(model: Model) -> Array:
+    return np.cumsum([0, *(len(outcome.response) for outcome in model.outcomes)])

@@ -1,0 +1,114 @@
+"""How well each subject's rows are predicted from the other subjects'."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.engines import leave_out
+from jointinla.engines.posterior import Posterior
+from jointinla.engines.units import Units
+from jointinla.errors import ArgumentError, DataError, suggest
+from jointinla.model.arrays import Array
+
+_FEW, _MANY = 512, 4096  # draws: for all subjects, and for those that move the posterior
+_SECONDS = 2.0  # for drawing the many
+
+
+def subjects_out(compiled: CompiledModel, posterior: Posterior, by: str, outcome: str | None) -> pd.DataFrame:
+    ids, of_rows = _units_of_rows(compiled, by)
+    scored = [outcome in (None, name) for name in compiled.observed]
+    question = _Subjects(compiled, posterior, of_rows, scored)
+    counts = np.bincount(np.concatenate([own for own, used in zip(of_rows, scored, strict=True) if used]))
+    present, first = np.flatnonzero(counts), leave_out.Reweighting()
+    question.present = present
+    first.add(question.evaluate(np.arange(len(present)))(question.draws(_FEW)))
+    columns = {"log_density": leave_out.settle(first, question)[0], "rows": counts[present]}
+    return pd.DataFrame(columns, ids[present].rename(by))
+
+
+def _units_of_rows(compiled: CompiledModel, by: str) -> tuple[pd.Index, list[Array]]:
+    found = []
+    for name, seen in compiled.observed.items():
+        if not isinstance(by, str) or (codes := seen.rows.codes(by)) is None:
+            raise ArgumentError(
+                f"by= must name a column of ids, and {name!r} has no {by!r}. {suggest(str(by), seen.rows.names())}"
+            )
+        if (codes < 0).any():
+            raise DataError(f"Outcome {name!r}: {by!r} is missing in {seen.rows.describe(codes < 0)}. Fill it in.")
+        found.append(codes)
+    return pd.Index(compiled.dataset.levels(by)), found
+
+
+class _Subjects:
+    """A term is integrated out with its subjects if none of its levels is in two of them. All else is drawn."""
+
+    present: Array
+
+    def __init__(self, compiled: CompiledModel, posterior: Posterior, of_rows: list[Array], scored: list[bool]) -> None:
+        self._model, self._posterior, self._of_rows, self._scored = compiled.model, posterior, of_rows, scored
+        self._of_node = np.full(self._model.nodes, -1)
+        touches = [
+            (part.design.tocoo(), units)
+            for own, units in zip(self._model.outcomes, of_rows, strict=True)
+            for part in own.parts
+        ]
+        node, unit = (
+            np.concatenate([own.col for own, _ in touches]),
+            np.concatenate([units[own.row] for own, units in touches]),
+        )
+        spare = int(unit.max(initial=0)) + 1  # the unit of levels without rows
+        for block in self._model.effects:
+            inside, of_level = (node >= block.start) & (node < block.nodes.stop), np.full(block.levels, spare)
+            level = (node[inside] - block.start) // block.size
+            of_level[level] = unit[inside]
+            if (of_level[level] == unit[inside]).all():
+                self._of_node[block.nodes] = np.repeat(of_level, block.size)
+        self._all = Units(self._model, self._of_node, of_rows)
+
+    def log_posterior(self, draws: Array) -> Array:
+        return self._all.log_posterior_at(draws)
+
+    def draws(self, count: int) -> Array:
+        theta = self._posterior.draws.matched(count)
+        hyper, shared, rng = theta[: len(self._model.initial())], self._of_node < 0, np.random.default_rng(0)
+        if shared.sum() == len(self._model.coefficients.parameters) and len(theta) > len(hyper):
+            return theta  # the engine drew the coefficients too
+        batches = np.array_split(theta, -(-count // _FEW), axis=1)
+        return self._all.state(
+            hyper, np.hstack([self._posterior.conditional.draw(own, rng)[shared] for own in batches])
+        )
+
+    def many_draws(self) -> Array:
+        return self.draws(int(np.clip(_SECONDS / max(self._posterior.conditional.cost, 1e-9), 2 * _FEW, _MANY)))
+
+    def evaluate(self, units: Array) -> Callable[[Array], Array]:
+        def at(draws: Array) -> Array:
+            found = self._all.log_likelihood_at(draws, self.present[units])
+            return (found if all(self._scored) else found - self._rest.log_likelihood_at(draws, self.present[units]))[
+                None
+            ]
+
+        return at
+
+    def refit(self, unit: int) -> Array:
+        kept = [
+            np.flatnonzero((own != self.present[unit]) | (not used))
+            for own, used in zip(self._of_rows, self._scored, strict=True)
+        ]
+        rest = leave_out.without(self._model, kept)
+        return np.array([-np.inf if rest is None else self._posterior.log_evidence - rest.log_evidence])
+
+    @cached_property
+    def _rest(self) -> Units:
+        """Of the outcomes that are given."""
+        kept = [np.arange(len(own) * (not used)) for own, used in zip(self._of_rows, self._scored, strict=True)]
+        outcomes = tuple(outcome.keep(rows) for outcome, rows in zip(self._model.outcomes, kept, strict=True))
+        return Units(
+            replace(self._model, outcomes=outcomes),
+            self._of_node,
+            [own[rows] for own, rows in zip(self._of_rows, kept, strict=True)],
+        )

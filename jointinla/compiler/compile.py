@@ -15,7 +15,7 @@ from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations, observe
 from jointinla.compiler.priors import Priors
 from jointinla.compiler.rows import Rows
-from jointinla.compiler.tables import Table, is_table
+from jointinla.compiler.tables import Table, read_tables
 from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
 from jointinla.formula.syntax import names_in
@@ -44,7 +44,7 @@ def build(
     if env is not None and not (isinstance(env, Mapping) and all(isinstance(name, str) for name in env)):
         raise ArgumentError("env= must be a dict from names to values or functions.")
     env = dict(env or {})
-    given = _read_tables(data, env)
+    given = read_tables(data, "data", env)
     shared = None if per_subject is None else Table(per_subject, "per_subject", env)
     everything = [table for table in (*given.values(), shared) if table is not None]
     submodels = read_submodels(formula, env, lambda name: any(name in table for table in everything))
@@ -84,13 +84,6 @@ def build(
     )
     model = Model(outcomes, coefficients, effects, tuple(scalars))
     return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)
-
-
-def _read_tables(data: Any, env: Mapping[str, Any]) -> dict[str | None, Table]:
-    """The tables by sub-model name, or the one table under None."""
-    if isinstance(data, Mapping) and data and all(is_table(table) for table in data.values()):
-        return {name: Table(table, f"data[{name!r}]", env) for name, table in data.items()}
-    return {None: Table(data, "data", env)}
 
 
 def _assign_tables(given: Mapping[str | None, Table], submodels: Mapping[str, SubModel]) -> dict[str, Table]:

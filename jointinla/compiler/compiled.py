@@ -4,6 +4,7 @@ import html
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from scipy import sparse
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
-from jointinla.compiler.simulation import simulate_responses
+from jointinla.compiler.prior_draws import draw_prior
+from jointinla.compiler.simulation import replicate, simulate_responses
 from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
+from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
 from jointinla.model.model import Model
+from jointinla.model.priors import Flat
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,11 +89,7 @@ class CompiledModel:
         """
         if not isinstance(parameters, Mapping | pd.Series):
             raise ArgumentError('parameters must be a dict or Series by label, such as fit.summary()["mean"].')
-        try:
-            rng = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise ArgumentError(f"seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from None
-        responses = simulate_responses(self.model, dict(parameters), rng)
+        responses = simulate_responses(self.model, dict(parameters), _generator(seed))
         written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
         for seen, response in zip(self.observed.values(), responses, strict=True):
@@ -102,6 +102,22 @@ class CompiledModel:
                 tables[seen.rows.table][name] = column
         named = {name: tables[seen.rows.table] for name, seen in self.observed.items()}
         return named if self.by_name else next(iter(named.values()))
+
+    def simulate_prior(self, n: int = 100, seed: Any = None) -> pd.DataFrame:
+        """Responses drawn from the prior, indexed by outcome and the user's row, with a column for each draw."""
+        if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+            raise ArgumentError(f"n must be a whole number above zero, not {n!r}.")
+        if flat := [label for label, (prior, _) in self.chosen_priors.items() if prior == str(Flat())]:
+            raise ArgumentError(
+                f"The prior of {some(flat)} is flat, and so cannot be drawn from. Give a proper one in priors=."
+            )
+        rng = _generator(seed)
+        return self.replicates(*draw_prior(self.model, int(n), rng), rng)
+
+    def replicates(self, scalars: Array, nodes: Array, rng: np.random.Generator) -> pd.DataFrame:
+        """The responses of `rows`, drawn anew for each column of the scalars and the latent field."""
+        index = pd.MultiIndex.from_frame(self.rows[["outcome", "row"]])
+        return pd.DataFrame(replicate(self.model, scalars, nodes, rng), index).rename_axis(columns="draw")
 
     def random_nodes(self) -> pd.DataFrame:
         """The group, level, outcome and term of each node after the coefficients."""
@@ -174,3 +190,10 @@ class CompiledModel:
             key = " * ".join(model.scalars[j].parameter.label for j in factors) or "1"
             stacked[key] = sparse.vstack(designs, format="csr"), np.concatenate(offsets)
         return stacked
+
+
+def _generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from None

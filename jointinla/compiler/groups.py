@@ -42,13 +42,19 @@ class Group:
         """Each row's level. A copy of a term may reach the levels through columns of its own."""
         if len(index.key) != len(self._columns):
             raise index.columns[0].error(f"This index does not match the copied term's group, {self.name}.")
-        pairs = zip(index.key, self._columns, strict=True)
-        codes = np.array([levels.get_indexer(rows.dataset.levels(name))[rows.codes(name)] for name, levels in pairs])
-        keys = self._combine(np.maximum(codes, 0))
-        found = np.minimum(np.searchsorted(self._keys, keys), len(self) - 1)
-        if (unknown := (codes < 0).any(axis=0) | (self._keys[found] != keys)).any():
+        if (unknown := (found := self.find(rows, index)) < 0).any():
             raise DataError(f"{index} is not one of the levels of {self.name} in {rows.describe(unknown)}.")
         return found
+
+    def find(self, rows: Rows, index: Index) -> Array:
+        """Each row's level, or -1 if it has none or an unknown one."""
+        codes = np.full((len(index.key), len(rows)), -1)
+        for own, name, levels in zip(codes, index.key, self._columns, strict=True):
+            if (given := rows.codes(name)) is not None:
+                own[:] = np.append(levels.get_indexer(rows.dataset.levels(name)), -1)[given]
+        keys = self._combine(np.maximum(codes, 0))
+        found = np.minimum(np.searchsorted(self._keys, keys), len(self) - 1)
+        return np.where((codes >= 0).all(axis=0) & (self._keys[found] == keys), found, -1)
 
     def _combine(self, codes: Array) -> Array:
         return np.asarray(np.ravel_multi_index(tuple(codes), [max(1, len(levels)) for levels in self._columns]))

@@ -1,6 +1,6 @@
 """Where everything sits in the latent field, and the stacking of pieces into sparse matrices."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -60,6 +60,9 @@ def covariance_parameters(effects: Sequence[tuple[str, str]], group: str) -> tup
     return (*sds, *cors)
 
 
+Placer = Callable[[int, Piece], Array]  # for a block, the first node of each row's level; -1 leaves its effects out
+
+
 class Layout:
     def __init__(self, observed: Mapping[str, Observations], dataset: Dataset, first_scale: int) -> None:
         self.coefficients: list[Parameter] = []
@@ -93,8 +96,8 @@ class Layout:
     def factors(self, piece: Piece) -> Factors:
         return tuple(sorted(self._scale_positions[scale.parameter.label] for scale in piece.scales))
 
-    def stack(self, pieces: Sequence[Piece]) -> tuple[Part, ...]:
-        """Add up the pieces, with one part for each product of factors."""
+    def stack(self, pieces: Sequence[Piece], place: Placer | None = None, size: int = 0) -> tuple[Part, ...]:
+        """Add up the pieces, with one part for each product of factors. `place` puts them in another field's nodes."""
         rows = len(pieces[0].rows)
         by_factors: dict[Factors, list[Piece]] = {}
         for piece in pieces:
@@ -103,27 +106,33 @@ class Layout:
         for factors, own in by_factors.items():
             offset = sum((piece.values[:, 0] for piece in own if piece.target is None), np.zeros(rows))
             latent = [piece for piece in own if piece.target is not None]
-            values, nodes = np.hstack([piece.values for piece in latent]), np.hstack([*map(self._nodes, latent)])
-            arrays = values.ravel(), nodes.ravel(), np.arange(rows + 1) * values.shape[1]
-            design = sparse.csr_array(arrays, (rows, self.nodes))
+            nodes = np.hstack([self._nodes(piece, place or self._place) for piece in latent])
+            values = np.hstack([piece.values for piece in latent]) * (nodes >= 0)
+            arrays = values.ravel(), np.maximum(nodes, 0).ravel(), np.arange(rows + 1) * values.shape[1]
+            design = sparse.csr_array(arrays, (rows, size or self.nodes))
             design.sum_duplicates()
             design.eliminate_zeros()
             parts.append(Part(factors, design, offset))
         return tuple(parts)
 
-    def _nodes(self, piece: Piece) -> Array:
+    def _nodes(self, piece: Piece, place: Placer) -> Array:
         assert piece.target is not None
         if piece.index is None:
             own = self.fixed[piece.target[0]]
             return np.broadcast_to(np.arange(own.start, own.stop), piece.values.shape)
-        places = [(self.blocks[block], position) for block, position in self.places[piece.target]]
+        places = self.places[piece.target]
         if len(places) != piece.values.shape[1]:
             raise piece.index.columns[0].error(
                 f"The copied term has {len(places)} effect(s), and this copy gives {piece.values.shape[1]} column(s). "
                 "Give one for each, as in f(id, ~ 1 + t, copy=...)."
             )
-        levels = places[0][0].group.codes(piece.rows, piece.index)
-        return np.column_stack([block.start + levels * len(block.effects) + position for block, position in places])
+        first = {block: place(block, piece) for block in dict(places)}
+        return np.column_stack([first[block] + position * (first[block] >= 0) for block, position in places])
+
+    def _place(self, number: int, piece: Piece) -> Array:
+        assert piece.index is not None
+        block = self.blocks[number]
+        return block.start + block.group.codes(piece.rows, piece.index) * len(block.effects)
 
 
 def _blocks(observed: Mapping[str, Observations]) -> Iterator[tuple[list[Effect], str | None]]:

@@ -22,6 +22,7 @@ _BOOLEANS = pd.Index([False, True], dtype="boolean")
 @dataclass(frozen=True, eq=False)
 class Response:
     node: Node
+    evaluate: Evaluator  # keeps what the fitted rows fixed, such as the centre in scale(y)
     values: Array  # for the binomial, a column of successes and one of failures
     levels: pd.Index | None = None  # the failure and the success, if they are not written as numbers
 
@@ -33,26 +34,46 @@ class Response:
             return {
                 text(own): column
                 for own, other, column in zip(pair.args, pair.args[::-1], whole.T, strict=True)
-                if not (is_call(rest := unwrap(own), "-", arity=2) and text(rest.args[1]) == text(other))  # n - y
+                if _total(own, other) is None
             }
         if self.levels is None:
             return {text(self.node): whole[:, 0]}
         column = pd.Categorical.from_codes(np.nan_to_num(whole[:, 0], nan=-1).astype(int), self.levels)
         return {text(self.node): column.astype("boolean") if self.levels.dtype == "boolean" else column}
 
+    def trials(self, rows: Rows) -> Array:
+        """Of a binomial response, in rows that need not hold it: cbind(y, n - y) reads only n."""
+        if not is_call(pair := unwrap(self.node), "cbind"):
+            return np.ones(len(rows))
+        total = _total(*pair.args) or _total(*pair.args[::-1])
+        trials = np.sum([one_number_per_row(self.evaluate, n, rows) for n in ([total] if total else pair.args)], axis=0)
+        if (wrong := (trials < 0) | (trials != np.round(trials))).any():
+            raise DataError(f"The trials of {text(pair)} are not a whole number from 0 in {rows.describe(wrong)}.")
+        return np.asarray(trials)
 
-def read_response(evaluate: Evaluator, node: Node, family: Family, rows: Rows) -> Response:
+
+def _total(own: Node, other: Node) -> Node | None:
+    """The n, if `own` is written as n - other."""
+    return rest.args[0] if is_call(rest := unwrap(own), "-", arity=2) and text(rest.args[1]) == text(other) else None
+
+
+def read_response(
+    evaluate: Evaluator, node: Node, family: Family, rows: Rows, levels: pd.Index | None = None
+) -> Response:
+    """`levels` are those of a binary response, if a fit has already fixed them."""
     if is_call(pair := unwrap(node), "cbind"):
         if len(pair.args) != 2 or not isinstance(family, Binomial):
             raise pair.error(
                 "cbind(successes, failures) is two columns of counts, and needs family='binomial'. For several "
                 "outcomes, write c(x, y)."
             )
-        response = Response(node, np.column_stack([one_number_per_row(evaluate, arg, rows) for arg in pair.args]))
+        response = Response(
+            node, evaluate, np.column_stack([one_number_per_row(evaluate, arg, rows) for arg in pair.args])
+        )
     elif isinstance(family, Binomial):
-        response = _binary(evaluate, node, rows)
+        response = _binary(evaluate, node, rows, levels)
     else:
-        response = Response(node, _numbers(evaluate, node, rows))
+        response = Response(node, evaluate, _numbers(evaluate, node, rows))
     _require_support(response, family, rows)
     return response
 
@@ -66,14 +87,14 @@ def _numbers(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
         raise
 
 
-def _binary(evaluate: Evaluator, node: Node, rows: Rows) -> Response:
+def _binary(evaluate: Evaluator, node: Node, rows: Rows, levels: pd.Index | None) -> Response:
     value = per_row(evaluate, node, rows)
     if isinstance(value, Categories):
-        levels = _two_levels(value, text(node))
+        levels = _two_levels(value, text(node)) if levels is None else levels
         successes = value.recode(levels, text(node)).codes * 1.0
     else:
         levels, successes = _BOOLEANS if value.dtype == bool else None, one_number_per_row(evaluate, node, rows)
-    return Response(node, np.column_stack([successes, 1 - successes]), levels)
+    return Response(node, evaluate, np.column_stack([successes, 1 - successes]), levels)
 
 
 def _two_levels(value: Categories, label: str) -> pd.Index:

@@ -1,6 +1,6 @@
 """Draw responses from a model, given a value for each parameter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 
 import numpy as np
@@ -8,9 +8,40 @@ import numpy as np
 from jointinla.errors import ArgumentError, some, suggest
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects, sds_and_correlations
-from jointinla.model.model import Model, Outcome, multiplier
+from jointinla.model.model import Model, Outcome
 
 _ROUNDING = 1e-10
+_REACH = {"log": 30, "logit": 300}  # of a predictor, beyond which NumPy's samplers give up
+_DRAWS_AT_ONCE = 64
+
+
+def draw_effects(model: Model, roots: Sequence[Array], coefficients: Array, rng: np.random.Generator) -> Array:
+    """Latent fields with new random effects, given a batch of roots of each block's covariance."""
+    count = coefficients.shape[1]
+    effects = [
+        np.einsum("ijd,ljd->lid", root, rng.standard_normal((block.levels, block.size, count))).reshape(-1, count)
+        for block, root in zip(model.effects, roots, strict=True)
+    ]
+    return np.vstack([coefficients, *effects])
+
+
+def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generator) -> Array:
+    """New responses for the stacked rows, with a column for each draw. A binomial gives its successes."""
+    stops = np.cumsum([len(outcome.response) for outcome in model.outcomes])
+    found = np.empty((stops[-1], nodes.shape[1]))
+    for outcome, own in zip(model.outcomes, np.split(found, stops[:-1]), strict=True):
+        family, reach = outcome.family, _REACH.get(outcome.family.link, np.inf)
+        centre = 0 if family.discrete else outcome.working.mean()
+        for start in range(0, nodes.shape[1], _DRAWS_AT_ONCE):
+            some_draws = slice(start, start + _DRAWS_AT_ONCE)
+            for j, eta in enumerate(outcome.predictor(nodes[:, some_draws], scalars[:, some_draws]).T, start):
+                parameters = scalars[list(outcome.scalars), j].tolist()
+                with np.errstate(over="ignore"):
+                    y = family.sample(outcome.response, eta.clip(centre - reach, centre + reach), parameters, rng)
+                own[:, j] = y.reshape(len(y), -1)[:, 0]
+                if family.link == "log":
+                    own[eta > centre + reach, j] = np.inf
+    return found
 
 
 def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random.Generator) -> list[Array]:
@@ -20,8 +51,8 @@ def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random
     scalars = np.array([values.get(scalar.parameter.label, scalar.held) for scalar in model.scalars], float)
     responses = []
     for outcome in model.outcomes:
-        parts = [multiplier(part.factors, scalars) * (part.design @ field + part.offset) for part in outcome.parts]
-        responses.append(_draw_response(outcome, np.sum(parts, axis=0), scalars[list(outcome.scalars)].tolist(), rng))
+        eta = outcome.predictor(field[:, None], scalars[:, None])[:, 0]
+        responses.append(_draw_response(outcome, eta, scalars[list(outcome.scalars)].tolist(), rng))
     return responses
 
 

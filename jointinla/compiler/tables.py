@@ -1,6 +1,6 @@
 """The user's tables, read one column at a time and never changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,14 +20,14 @@ _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", 
 
 class Column:
     def __init__(self, name: str, series: pd.Series) -> None:
-        self.name, self._series = name, series
+        self.name, self.series = name, series
         self._kind = pd.api.types.infer_dtype(series)
 
     @cached_property
     def labels(self) -> Categories:
         """The column as ids or categories, whatever its type. Blank text is missing."""
         try:
-            labels = Categories.of(self._series, declared=False)
+            labels = Categories.of(self.series, declared=False)
         except TypeError as error:
             raise DataError(f"Column {self.name!r} holds values that are neither numbers nor text: {error}.") from None
         if self._kind in NUMBERS:
@@ -57,7 +57,7 @@ class Column:
     @cached_property
     def _floats(self) -> Array:
         try:
-            return np.asarray(self._series.to_numpy(float, na_value=np.nan))
+            return np.asarray(self.series.to_numpy(float, na_value=np.nan))
         except OverflowError:
             raise DataError(f"Column {self.name!r} holds numbers too large to compute with. Rescale it.") from None
 
@@ -83,7 +83,9 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: str | None) -> bool:
+        if name is None:
+            return False
         value = self._env.get(name)
         is_vector = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
         return name in self._known or (is_vector and len(self._env[name]) == len(self) > 1)
@@ -97,6 +99,11 @@ class Table:
         if isinstance(self._frame, pd.DataFrame):
             return self._frame.copy()
         return pd.DataFrame({name: self._series(name) for name in self.names})
+
+    def select(self, names: Iterable[str]) -> pd.DataFrame:
+        """Those of the columns that the table has, as they were given and with the rows numbered."""
+        series = {name: self[name].series.reset_index(drop=True) for name in names if name in self}
+        return pd.DataFrame(series, pd.RangeIndex(len(self)))
 
     def describe(self, rows: Array) -> str:
         """Name some rows, for a message."""
@@ -125,6 +132,13 @@ class Table:
         if isinstance(value, pd.Series) and not value.index.equals(self.index):
             raise DataError(f"env[{name!r}] has another index than {self.title}. Add it to the table as a column.")
         return pd.Series(value, copy=True)
+
+
+def read_tables(data: Any, title: str, env: Mapping[str, Any]) -> dict[str | None, Table]:
+    """The tables by sub-model name, or the one table under None."""
+    if isinstance(data, Mapping) and data and all(is_table(table) for table in data.values()):
+        return {name: Table(table, f"{title}[{name!r}]", env) for name, table in data.items()}
+    return {None: Table(data, title, env)}
 
 
 def _from_columns(columns: Mapping[Any, Any], title: str) -> pd.DataFrame:

@@ -1,7 +1,85 @@
 """The methods of a fit that predict."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointinla.compiler.new_data import NewData
+from jointinla.compiler.simulation import draw_effects
+from jointinla.errors import ArgumentError, require_choice
+from jointinla.results import arguments, derived, prediction, residuals
+from jointinla.results.residuals import Aligned
 from jointinla.results.result import Result
+
+_LEAST_DRAWS = 256  # fewer stratified draws would miss the tails
 
 
 class Predicting(Result):
-    pass
+    def predict(
+        self,
+        newdata: Any = None,
+        given: Any = None,
+        *,
+        effects: str = "subject",
+        kind: str = "mean",
+        outcome: str | Sequence[str] | None = None,
+        per_subject: Any = None,
+    ) -> pd.DataFrame:
+        """A row for each outcome and row of `newdata`, under its index. By default: the rows of `given`, or of the fit.
+
+        `effects` is "subject" for each row's own subject, who is new if the id is unknown or there is no id column;
+        "population" for the mean over subjects; or "typical" for random effects of zero. `kind` is "mean",
+        "observation" or "link". `given` holds the history of new subjects, who never inherit a fitted one's effects.
+        """
+        require_choice("effects", effects, ["subject", "population", "typical"])
+        require_choice("kind", kind, ["mean", "observation", "link"])
+        if given is not None and effects != "subject":
+            raise ArgumentError(f"given= is a subject's history, which effects={effects!r} would not use. Drop one.")
+        newdata = given if newdata is None else newdata
+        if newdata is None and per_subject is not None:
+            raise ArgumentError("per_subject= describes the subjects of newdata. Give newdata too.")
+        data = None if newdata is None else NewData(self.model, newdata, given, per_subject)
+        known = list(self.model.observed if data is None else data.wanted)
+        names = known if outcome is None else arguments.listed(outcome)
+        for name in names:
+            require_choice("outcome", name, self.model.observed)
+            if name not in known:
+                raise ArgumentError(f"newdata has no table for the outcome {name!r}. Add one.")
+        if not names or len(set(names)) < len(names):
+            raise ArgumentError("outcome= must name one or more outcomes, each once.")
+        return prediction.predict(self.model, self.latent, data, names, effects, kind)
+
+    def fitted(self) -> Aligned:
+        """Each row's posterior mean, with the index of the data, a column by outcome and NaN where it is not used."""
+        return residuals.aligned(self.model, self.latent, residuals.fitted)
+
+    def residuals(self, kind: str = "response", seed: Any = 0) -> Aligned:
+        """Laid out as `fitted()`. `kind` is "response", "pearson" or "quantile"; `seed` spreads a discrete quantile."""
+        require_choice("kind", kind, ["response", "pearson", "quantile"])
+        rng = arguments.generator(seed)
+        return residuals.aligned(self.model, self.latent, lambda own: residuals.residuals(own, kind, rng))
+
+    def simulate(self, n: int = 100, seed: Any = None, *, subjects: str = "same") -> pd.DataFrame:
+        """Posterior predictive responses, indexed by outcome and the user's row, with a column for each of `n` draws.
+
+        With `subjects="new"`, all random effects are drawn anew.
+        """
+        require_choice("subjects", subjects, ["same", "new"])
+        n, rng, model = arguments.count("n", n), arguments.generator(seed), self.model.model
+        draws = self.draw_latent(max(n, _LEAST_DRAWS), rng)
+        chosen = rng.permutation(draws.nodes.shape[1])[:n]
+        theta, nodes = (np.take(own, chosen, axis=1) for own in draws)
+        if subjects == "new":
+            roots = [block.root(own) for block, own in model.by_block(theta)]
+            nodes = draw_effects(model, roots, nodes[: len(model.coefficients.parameters)], rng)
+        return self.model.replicates(model.scalar_values(theta), nodes, rng)
+
+    def simulate_prior(self, n: int = 100, seed: Any = None) -> pd.DataFrame:
+        """Prior predictive responses, laid out as by `simulate`."""
+        return self.model.simulate_prior(n, seed)
+
+    def derive(self, quantities: Any) -> pd.DataFrame:
+        """Summarise a dict of weights by label, a function of a table like `sample()`, or a dict of these by name."""
+        return derived.derive(self.model.model, self.posterior, quantities)

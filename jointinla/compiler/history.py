@@ -1,0 +1,181 @@
+"""The rows in `given`, as a small model of their own, and the levels that they bring."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.design import Piece
+from jointinla.compiler.groups import Group, require_ids
+from jointinla.compiler.new_data import NewData, NewRows, naming
+from jointinla.compiler.observations import Observations
+from jointinla.compiler.responses import read_response
+from jointinla.compiler.rows import MissingValues, Rows
+from jointinla.errors import DataError, some
+from jointinla.formula.syntax import names_in, text
+from jointinla.model.arrays import Array
+from jointinla.model.model import Model, Outcome, Part
+
+
+class History:
+    """`model` has the fit's parameters. Each of its blocks holds the fitted levels in use, and then the new ones.
+
+    Subjects are in one unit if they share a new level. `of_node` and `of_rows` give the units; `source` gives the
+    fitted node that each node stands for, or -1.
+    """
+
+    def __init__(self, compiled: CompiledModel, data: NewData) -> None:
+        self._compiled, self._data = compiled, data
+        self._read = {name: own for name in data.given if (own := self._observe(name)) is not None}
+        if not self._read:
+            responses = some(text(seen.written.node) for seen in compiled.observed.values())
+            raise DataError(f"given has no value of any response ({responses}). Add one, or leave given= out.")
+        self._personal = {block.group: _is_personal(compiled, block.group) for block in compiled.layout.blocks}
+        self._shared: dict[Group, pd.Index] = {}
+        self._new: dict[Group, pd.Index] = {}
+        for group in self._personal:
+            pieces = [p for _, own in self._read.values() for p in own if group_of(compiled, p) is group]
+            found = [self.fitted_levels(group, piece) for piece in pieces]
+            # With one fitted level always, so that no block is empty.
+            self._shared[group] = pd.Index(np.setdiff1d(np.concatenate([[0], *found]), [-1]))
+            new = [level for piece, own in zip(pieces, found, strict=True) for level in ids(piece, own < 0)]
+            self._new[group] = _index(list(dict.fromkeys(new)))
+        self._blocks, source = [], [np.arange(len(compiled.layout.coefficients))]
+        for block, effects in zip(compiled.layout.blocks, compiled.model.effects, strict=True):
+            shared, added = self._shared[block.group].to_numpy(), len(self._new[block.group])
+            self._blocks.append(replace(effects, start=sum(map(len, source)), levels=len(shared) + added))
+            source += [np.add.outer(effects.start + shared * effects.size, np.arange(effects.size)).ravel()]
+            source += [np.full(added * effects.size, -1)]
+        self.source = np.concatenate(source)
+        self.model = self._model()
+        self._find_units()
+
+    def fitted_levels(self, group: Group, piece: Piece) -> Array:
+        """Each row's fitted level, or -1. A subject in `given` shares a centre's effects, but no subject's."""
+        assert piece.index is not None
+        is_new = self._personal[group] & self._data.is_given(piece.rows.table)[piece.rows.positions]
+        return np.where(is_new, -1, group.find(piece.rows, piece.index))
+
+    def new_nodes(self, block: int, piece: Piece, where: Array) -> Array:
+        """For some rows, the first node of their level if the history brings it, or -1."""
+        group, effects = self._compiled.layout.blocks[block].group, self._blocks[block]
+        found = self._new[group].get_indexer(_index(ids(piece, where)))
+        return np.where(found < 0, -1, effects.start + (len(self._shared[group]) + found) * effects.size)
+
+    def units(self, rows: Rows) -> Array:
+        """The unit of each row's subject, or -1."""
+        return np.asarray(self._of_subject[self._data.subjects(rows.table, "given=")[rows.positions]])
+
+    def _observe(self, name: str) -> tuple[Array, list[Piece]] | None:
+        seen, rows = self._compiled.observed[name], self._data.rows(self._data.given, name)
+        columns = [node.name for node in names_in(seen.written.node) if self._data.fitted.has(node.name)]
+        if columns[0] not in rows.table:
+            return None
+        with naming(name):
+            for column in columns:
+                if column not in rows.table and column not in (self._data.per_subject or ()):
+                    raise DataError(f"Its response needs the column {column!r} in {rows.table.title}. Add it.")
+            response, kept = _responses(seen, rows)
+            if not len(kept):
+                return None
+            pieces = list(seen.design.pieces(kept))
+            for piece in pieces:
+                if piece.index is not None:
+                    require_ids(piece.index, piece.rows)
+        return response, pieces
+
+    def _model(self) -> Model:
+        fitted, size = self._compiled.model, len(self.source)
+
+        def outcome(own: Outcome) -> Outcome:
+            if own.name not in self._read:
+                empty = Part((), sparse.csr_array((0, size)), np.zeros(0))
+                return replace(own, response=own.response[:0], parts=(empty,))
+            response, pieces = self._read[own.name]
+            return replace(own, response=response, parts=self._compiled.layout.stack(pieces, self._place, size))
+
+        prior = tuple(replace(part, design=part.design.copy()) for part in fitted.coefficients.prior)
+        for part in prior:
+            part.design.resize(len(part.offset), size)
+        coefficients = replace(fitted.coefficients, prior=prior)
+        return Model(tuple(map(outcome, fitted.outcomes)), coefficients, tuple(self._blocks), fitted.scalars)
+
+    def _place(self, block: int, piece: Piece) -> Array:
+        group, effects = self._compiled.layout.blocks[block].group, self._blocks[block]
+        found = self.fitted_levels(group, piece)
+        nodes = effects.start + self._shared[group].get_indexer(found) * effects.size
+        nodes[found < 0] = self.new_nodes(block, piece, found < 0)
+        return np.asarray(nodes)
+
+    def _find_units(self) -> None:
+        """The components of a graph whose vertices are the nodes, and then the subjects."""
+        size, edges = len(self.source), [np.zeros((2, 0), int)]
+        subjects = {name: np.zeros(0, int) for name in self._compiled.observed}
+        for name, (_, pieces) in self._read.items():
+            rows = pieces[0].rows
+            subjects[name] = size + self._data.subjects(rows.table, "given=")[rows.positions]
+            for piece, (block, own_block) in product(pieces, enumerate(self._compiled.layout.blocks)):
+                if group_of(self._compiled, piece) is own_block.group:  # also if only another outcome uses the block
+                    first = self._place(block, piece)
+                    own = np.array([subjects[name], first])[:, self.source[first] < 0]
+                    edges += [own + np.array([[0], [j]]) for j in range(self._blocks[block].size)]
+        ends, count = np.hstack(edges), size + len(self._data.levels(str(self._data.subject)))
+        labels = connected_components(sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count)))[1]
+        units = pd.Index(np.unique(labels[np.concatenate(list(subjects.values()))])).get_indexer(labels)
+        self.of_node, self._of_subject = units[:size], units[size:]
+        self.of_rows = [units[own] for own in subjects.values()]
+
+
+def group_of(compiled: CompiledModel, piece: Piece) -> Group | None:
+    if piece.target is None or piece.index is None:
+        return None
+    return compiled.layout.blocks[compiled.layout.places[piece.target][0][0]].group
+
+
+def ids(piece: Piece, where: Array) -> list[tuple[Any, ...]]:
+    """The values that pick the level, in some of a piece's rows. None stands for one that is absent."""
+    assert piece.index is not None
+    rows, columns = piece.rows.keep(where), []
+    for name in piece.index.key:
+        codes, levels = rows.codes(name), np.append(rows.dataset.levels(name).to_numpy(object), [None])
+        columns.append(levels[np.full(len(rows), -1) if codes is None else codes])
+    return list(zip(*columns, strict=True))
+
+
+def _index(levels: list[tuple[Any, ...]]) -> pd.Index:
+    return pd.Index(levels, dtype=object, tupleize_cols=False)
+
+
+def _responses(seen: Observations, rows: NewRows) -> tuple[Array, Rows]:
+    """The responses that are present, with their rows."""
+    kept: Rows = rows
+    while len(kept):
+        try:
+            values = read_response(
+                seen.written.evaluate, seen.written.node, seen.family, kept, seen.written.levels
+            ).values
+        except MissingValues as missing:
+            kept = kept.keep(~missing.where)
+            continue
+        tried = values.sum(axis=1) > 0 if values.ndim > 1 else np.ones(len(values), bool)
+        return values[tried], kept.keep(tried)
+    return seen.response[:0], kept
+
+
+def _is_personal(compiled: CompiledModel, group: Group) -> bool:
+    """Whether no level has rows of two subjects."""
+    pairs = [np.zeros((2, 0), int)]
+    for seen in compiled.observed.values():
+        for piece in seen.pieces:
+            if piece.index is not None and group_of(compiled, piece) is group and not piece.copied:
+                subjects = compiled.dataset.subjects(seen.rows.table, "given=")[seen.rows.positions]
+                pairs.append(np.array([group.find(piece.rows, piece.index), subjects]))
+    levels, subjects = np.hstack(pairs)
+    owner = np.zeros(len(group), int)
+    owner[levels] = subjects
+    return bool(np.all(owner[levels] == subjects))

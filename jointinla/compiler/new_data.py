@@ -1,0 +1,116 @@
+"""The tables of a prediction, and their rows as the fitted design reads them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.rows import MissingValues, Rows
+from jointinla.compiler.tables import Table, read_tables
+from jointinla.errors import ArgumentError, DataError, suggest
+from jointinla.model.arrays import Array
+
+
+class NewData(Dataset):
+    """`wanted` and `given` hold a table by outcome. A subject in `given` is new, whatever its id."""
+
+    def __init__(self, compiled: CompiledModel, newdata: Any, given: Any, per_subject: Any) -> None:
+        self.fitted = fitted = compiled.dataset
+        self.wanted, self.given = _by_outcome(compiled, newdata, "newdata"), _by_outcome(compiled, given, "given")
+        shared = None if per_subject is None else Table(per_subject, "per_subject", {})
+        tables = [*self.wanted.values(), *self.given.values()]
+        super().__init__([*tables, *fitted.tables], shared, fitted.subject, fitted.time)
+        self._records: dict[str, Table] = {}
+        for table in dict.fromkeys(tables if self.given else []):
+            if (absent := self.subjects(table, "given=") < 0).any():
+                rows = table.describe(np.flatnonzero(absent))
+                raise DataError(f"The id {self.subject!r} is missing in {rows}. Fill it in, or remove those rows.")
+
+    def rows(self, tables: Mapping[str, Table], outcome: str) -> "NewRows":
+        table = tables[outcome]
+        others = tuple(other for other in dict.fromkeys(tables.values()) if other is not table)
+        return NewRows(self, table, np.arange(len(table)), sources=others)
+
+    def is_given(self, table: Table) -> Array:
+        """Which rows belong to a subject in `given`."""
+        if not self.given or self.subject not in table:
+            return np.zeros(len(table), bool)
+        return np.isin(self.subjects(table, "given="), self.given_subjects)
+
+    @cached_property
+    def given_subjects(self) -> Array:
+        return np.unique(np.concatenate([self.subjects(table, "given=") for table in self.given.values()]))
+
+    def records(self, name: str) -> Table | None:
+        """All that is on record of a column: in `given`, and in the fitted tables for the other subjects."""
+        if name not in self._records:
+            columns = [str(self.subject), *filter(None, [self.time]), name]
+            frames = [table.select(columns) for table in dict.fromkeys(self.given.values()) if name in table]
+            frames += [
+                table.select(columns)[~self.is_given(table)]
+                for table in self.fitted.tables
+                if name in table and self.subject in table
+            ]
+            if not frames:
+                return None
+            both = pd.concat([frame.astype(object) for frame in frames], ignore_index=True)
+            self._records[name] = Table(both, "the subjects' earlier rows", {})
+        return self._records[name]
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows(Rows):
+    """A column that the new tables lack is looked up by subject. Without ids, each row is a subject of its own."""
+
+    dataset: NewData
+
+    def borrowing(self, table: Table) -> Rows:
+        return self
+
+    def read(self, name: str, carry_forward: bool = False) -> Any:
+        value = super().read(name, carry_forward)
+        if value is None and self.dataset.fitted.has(name):  # or a constant of that name would stand in for it
+            raise DataError(f"The column {name!r} is not in {self.table.title}. Add it.")
+        return value
+
+    def locate(self, name: str, carry_forward: bool = False) -> tuple[Table, Array] | None:
+        if self.dataset.subject not in self.table:
+            return (self.table, self.positions) if name in self.table else None
+        if (found := super().locate(name, carry_forward)) is not None or name == self.dataset.time:
+            return found
+        if (records := self.dataset.records(name)) is None:
+            return None
+        try:
+            return Rows.locate(replace(self, sources=(records,)), name, carry_forward)
+        except DataError:
+            if carry_forward:
+                raise
+            return None  # it varies within subjects, so only the new rows can say what it is
+
+
+@contextmanager
+def naming(outcome: str) -> Iterator[None]:
+    """Say which outcome an error about new rows belongs to."""
+    try:
+        yield
+    except DataError as error:
+        remedy = " Fill it in, or remove those rows." * isinstance(error, MissingValues)
+        raise DataError(f"Outcome {outcome!r}: {error}{remedy}") from None
+
+
+def _by_outcome(compiled: CompiledModel, data: Any, title: str) -> dict[str, Table]:
+    tables, names = {} if data is None else read_tables(data, title, {}), list(compiled.observed)
+    for name, table in tables.items():
+        if name is not None and name not in names:
+            raise ArgumentError(f"{title} has a table {name!r}, but no sub-model has that name. {suggest(name, names)}")
+        if not len(table):
+            raise DataError(f"{table.title} has no rows.")
+    if None in tables:
+        return dict.fromkeys(names, tables[None])
+    return {name: tables[name] for name in names if name in tables}

@@ -1,0 +1,80 @@
+"""The law of many linear combinations of draws, from three cumulants of each and without storing their values."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from jointinla.engines.simd.compiled import kernel
+from jointinla.model.arrays import Array
+from jointinla.results import skewed
+from jointinla.threads import in_parallel
+
+_ROWS_PER_THREAD = 2000
+_MOST_SKEWNESS = 2.0  # more than this comes from a few wild draws, which say little about the quantiles
+
+
+class Law(NamedTuple):
+    """A smooth law for each row."""
+
+    mean: Array
+    variance: Array
+    third: Array
+
+    def select(self, rows: Array | slice) -> "Law":
+        return Law(*(own[rows] for own in self))
+
+    def at(self, scores: Array) -> Array:
+        """The quantiles at some normal scores, with a row for each score."""
+        sd = np.sqrt(self.variance)
+        skewness = np.divide(self.third, sd**3, out=np.zeros_like(sd), where=sd**3 > 0)
+        shape = skewed.shape(skewness.clip(-_MOST_SKEWNESS, _MOST_SKEWNESS))
+        return np.asarray(self.mean + sd * skewed.from_normal(scores[:, None], shape))
+
+
+def law_of(design: sparse.csr_array, draws: Array, weights: Array, choice: Array) -> Law:
+    """Of each row of `design @ draws`, under its `choice` among the rows of `weights`."""
+    centre, spread = draws.mean(axis=1), np.ptp(draws, axis=1) + 1e-300
+    # Once centred and scaled, single precision is enough, and twice as fast.
+    standard = ((draws - centre[:, None]) / spread[:, None]).astype(np.float32, order="C")
+    starts, columns = (np.asarray(own, np.int64) for own in (design.indptr, design.indices))
+    values, shares, found = design.data * spread[columns], weights.astype(np.float32), np.empty((len(choice), 3))
+
+    def task(rows: slice) -> None:
+        _cumulants(starts[rows.start :], columns, values, standard, shares, choice[rows].astype(np.int64), found[rows])
+
+    in_parallel(task, len(choice), len(choice) // _ROWS_PER_THREAD)
+    return Law(design @ centre + found[:, 0], found[:, 1], found[:, 2])
+
+
+@numba.njit(fastmath={"reassoc", "contract"})  # so that the sums vectorise
+def _moments(x: Array, weights: Array) -> tuple[float, float, float]:
+    first = second = third = np.float32(0)
+    for d in range(len(x)):
+        term = weights[d] * x[d]
+        first += term
+        second += term * x[d]
+        third += term * x[d] * x[d]
+    return np.float64(first), np.float64(second), np.float64(third)
+
+
+@kernel
+def _cumulants(
+    starts: Array, columns: Array, values: Array, draws: Array, weights: Array, choice: Array, found: Array
+) -> None:
+    x = np.empty(draws.shape[1], np.float32)
+    for row in range(len(found)):
+        unit = 1e-300
+        for j in range(starts[row], starts[row + 1]):
+            unit += abs(values[j])
+        for d in range(len(x)):
+            x[d] = 0
+        for j in range(starts[row], starts[row + 1]):
+            share, own = np.float32(values[j] / unit), draws[columns[j]]
+            for d in range(len(x)):
+                x[d] += share * own[d]
+        first, second, third = _moments(x, weights[choice[row]])
+        found[row, 0] = unit * first
+        found[row, 1] = unit**2 * max(second - first**2, 0.0)
+        found[row, 2] = unit**3 * (third - 3 * first * second + 2 * first**3)

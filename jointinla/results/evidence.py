@@ -1,0 +1,54 @@
+"""The draws that predictions are made from: the posterior's, updated by any history of new subjects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from jointinla.compiler.history import History
+from jointinla.engines.units import Units
+from jointinla.model.arrays import Array
+from jointinla.results.result import Draws
+
+_MOST_REPEATS, _CELLS = 4, 2**24
+_LEAST_EFFICIENCY = 0.1  # effective draws per draw, below which the weights are tempered
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`weights` has a row for each unit of the history, and a last, even one for all other subjects."""
+
+    theta: Array
+    weights: Array
+    _fitted: Array
+    _new: Array
+
+    @staticmethod
+    def of(latent: Draws, history: History | None) -> "Evidence":
+        count = latent.theta.shape[1]
+        if history is None:
+            return Evidence(latent.theta, np.full((1, count), 1 / count), latent.nodes, np.empty((0, count)))
+        units = Units(history.model, history.of_node, history.of_rows)
+        nodes = np.where(history.source[:, None] < 0, 0, latent.nodes[history.source])
+        # Several draws of the new effects for each of the parameters, to halve their Monte Carlo error.
+        repeats, rng = int(np.clip(_CELLS // nodes.size, 1, _MOST_REPEATS)), np.random.default_rng(0)
+        logs = np.vstack([units.log_likelihood(latent.theta, nodes), np.zeros(count)])
+        new = np.hstack([units.draw(latent.theta, nodes, rng) for _ in range(repeats)])
+        return Evidence(np.tile(latent.theta, repeats), np.tile(_tempered(logs), repeats) / repeats, latent.nodes, new)
+
+    def nodes(self, chosen: Array) -> Array:
+        """Some nodes, in increasing order. The history's are numbered after the fitted ones."""
+        size, count = self._fitted.shape
+        fitted = np.tile(self._fitted[chosen[chosen < size]], self.theta.shape[1] // count)
+        return np.vstack([fitted, self._new[chosen[chosen >= size] - size]])
+
+
+def _tempered(logs: Array) -> Array:
+    """A history that is far out would leave its weight on a few draws. It then moves the parameters only part way."""
+    logs = np.where(np.isfinite(logs), logs, -1e300)
+    weights, rows = np.empty_like(logs), np.arange(len(logs))
+    while len(rows):
+        weights[rows] = special.softmax(logs[rows], axis=1)
+        rows = rows[1 / np.sum(weights[rows] ** 2, axis=1) < _LEAST_EFFICIENCY * logs.shape[1]]
+        logs[rows] *= 0.8
+    return weights

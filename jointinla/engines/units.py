@@ -30,7 +30,7 @@ class Units:
         others += [units for units, outcome in zip(of_rows, model.outcomes, strict=True) if not outcome.gaussian]
         blocks = Blocks(field, Likelihood(field, TASKS), np.flatnonzero(of_node < 0), group := np.concatenate(others))
         self._rough = Marginal(blocks)
-        self._fine = self._rough.at_levels(rules.SKEWED + np.where(self._rough.rank <= 2, 2, 1))
+        self._fine = self._rough.at_levels(rules.for_one_block(self._rough.rank, self._rough.levels))
         self._of_block = np.full(blocks.count, -1)
         self._of_block[blocks.of_row], self._of_block[blocks.of_node[:-1]] = group, of_node
 

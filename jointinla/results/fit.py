@@ -22,7 +22,7 @@ from jointinla.results.predicting import Predicting
 from jointinla.results.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
-_EFFECT_POINTS = 32, 512  # the least and the most thetas that the random effects are mixed over
+_EFFECT_POINTS = 32, 256  # the least and the most thetas that the random effects are mixed over
 _EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
 
 

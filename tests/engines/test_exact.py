@@ -1,7 +1,5 @@
 """Whole fits of binary models against their exact posteriors."""
 
-from dataclasses import replace
-
 import exact
 import numpy as np
 import pandas as pd
@@ -36,17 +34,8 @@ def test_the_default_is_right_when_most_subjects_are_constant(separated):
     fit = sauter_held.fit(data)
     assert fit.diagnostics.ok
     assert fit.diagnostics.constant_share == {"y": 0.75}
+    assert within_promise(fit.random, truth.random)
     assert within_promise(fit.summary(), truth.summary)
-
-
-def test_fine_rules_give_the_random_effects_their_skewed_limits(separated):
-    data, truth = separated
-    fit = sauter_held.fit(data)
-    marginal = fit.posterior.conditional
-    fine = ji.Fit(fit.model, replace(fit.posterior, conditional=marginal.at_levels(marginal.top)))
-    assert within_promise(fine.random, truth.random)
-    symmetric = truth.random.assign(q975=truth.random["mean"] + 1.96 * truth.random["sd"])
-    assert not within_promise(symmetric, truth.random)  # so the limits' skewness was needed
 
 
 def test_classical_inla_is_wrong_there_by_about_the_reported_error(separated):

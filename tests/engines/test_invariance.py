@@ -48,7 +48,7 @@ def test_the_type_of_ids(case):
     assert_alike(fit(RENAMED).summary(), expected.summary())
 
 
-@pytest.mark.parametrize("route", ["quadrature", "joint quadrature"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_the_type_of_ids_for_random_effects(route):
     found, expected = (ji.fit(data=data, **ROUTES[route]) for data in (RENAMED, DATA))
     keys = ["group", "level", "outcome", "term"]

@@ -76,7 +76,7 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
 
     found = ladder.laplace_error()
     note = (
-        f"Laplace's approximation would be off by about {found:.2f} posterior sds. Quadrature took its place, "
+        f"Laplace's approximation would be off by up to {found:.2f} posterior sds. Quadrature took its place, "
         f"with up to {marginal.points.max():,} points for a subject."
     )
     check = Check("error left in the quadrature, in posterior sds", ladder.error, _MOST_ERROR)

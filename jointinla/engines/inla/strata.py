@@ -98,5 +98,5 @@ class Strata:
     def _add(self, x: Array) -> None:
         theta, log_jacobian, log_density, coefficients = self.basin.evaluate(self._width * x)
         theta[:, np.isneginf(log_density)] = self.basin.warp.mode.theta[:, None]  # no weight, but finite values
-        log_jacobian += self._size * math.log(self._width)
+        log_jacobian, log_density = (own + self._size * math.log(self._width) for own in (log_jacobian, log_density))
         self.strata.append(Stratum(x, log_jacobian, log_density, theta, self.basin.target.values(theta), coefficients))

@@ -1,12 +1,12 @@
 """`log p(y, theta, coefficients)`, with the random effects integrated out by quadrature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from jointinla.engines import rowwise
+from jointinla.engines import lattice, rowwise
 from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField
 from jointinla.engines.likelihood import Likelihood
@@ -64,22 +64,23 @@ class Marginal(Integrator):
         return self.drawn_coefficients(theta), np.zeros((fixed, fixed, theta.shape[1]))
 
     def effects(self, theta: Array) -> Moments:
-        plan = self._effects_plan
-        return Moments(*self.integrate(theta, plan=plan, reading=readings.MOMENTS).readings[:, plan.lines[1]])
+        plan, found = self._effects_plan, []
+        for fine, batch in self._in_turns(theta):
+            found.append(
+                fine.integrate(theta[:, batch], plan=plan, reading=readings.MOMENTS).readings[:, plan.lines[1]]
+            )
+        return Moments(*np.concatenate(found, axis=-1))
 
     def draw(self, theta: Array, rng: np.random.Generator) -> Array:
-        """Each batch picks among the points of other variants of the rules, so that together they leave no gaps."""
         plan, shared, nodes = self._effects_plan, self.blocks.shared, np.empty((self.model.nodes, theta.shape[1]))
         nodes[shared], own = (
             self.field.to_user(theta, theta[self.hyper :], shared),
             np.setdiff1d(range(len(nodes)), shared),
         )
         normals = even_normals(rng, len(own), theta.shape[1])
-        for turn, start in enumerate(range(0, theta.shape[1] * bool(len(own)), lanes.WIDTH)):
-            batch = slice(start, start + lanes.WIDTH)
+        for fine, batch in self._in_turns(theta) if len(own) else ():
             noise = np.zeros((plan.layout.first_line[-1], readings.SLOTS[readings.DRAWS], theta[:, batch].shape[1]))
             noise[plan.lines[1], 0], noise[plan.lines[1], 1] = normals[:, batch], rng.random(normals[:, batch].shape)
-            fine = self.at_levels(np.maximum(self.levels, rules.SKEWED + 1), turn)
             found = fine.integrate(theta[:, batch], plan=plan, reading=readings.DRAWS, noise=noise).readings
             nodes[own, batch] = found[1, plan.lines[1]]
         return nodes
@@ -87,7 +88,7 @@ class Marginal(Integrator):
     def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
         outcomes, places = rowwise.outcomes_of(self.model, chosen)
         gaussian = Predictors.of(self.field, [own for own in outcomes if own.gaussian], centred=True)
-        plan, fine = self.probing(gaussian), self.at_levels(np.maximum(self.levels, rules.SKEWED) + 1)
+        plan, fine = self.probing(gaussian), self.at_levels(rules.for_one_block(self.rank, self.levels))
         lines, probes, of_row = plan.lines[0][places], plan.lines[1], self.blocks.of_row[places]
         blocks = np.union1d(of_row, np.searchsorted(plan.layout.first_line, probes, side="right") - 1)
 
@@ -110,6 +111,15 @@ class Marginal(Integrator):
             return rowwise.assemble(outcomes, whole.weighing.values, whole.readings[:2, probes], own)
 
         return at
+
+    def _in_turns(self, theta: Array) -> Iterator[tuple["Marginal", slice]]:
+        """Each batch gets other variants of fine rules, so that together their points leave no gaps."""
+        levels = rules.for_one_block(self.rank, self.levels)
+        for turn, start in enumerate(range(0, theta.shape[1], lanes.WIDTH)):
+            yield (
+                self.at_levels(levels, int(lattice.bit_reversal(rules.VARIANTS)[turn % rules.VARIANTS])),
+                slice(start, start + lanes.WIDTH),
+            )
 
     @cached_property
     def _effects_plan(self) -> Plan:

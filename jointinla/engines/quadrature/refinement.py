@@ -18,7 +18,8 @@ class Ladder:
 
     def __init__(self, marginal: Marginal, theta: Array) -> None:
         self._marginal, self._theta, self._blocks = marginal, theta, np.flatnonzero(marginal.rank)
-        self._own, self._finer = (self._at(marginal.levels + step, self._blocks) for step in (0, 1))
+        pair = marginal.levels, rules.finer(marginal.rank, marginal.levels)
+        self._own, self._finer = (self._at(levels, self._blocks) for levels in pair)
 
     @property
     def error(self) -> float:
@@ -31,6 +32,7 @@ class Ladder:
 
     def refine(self, tolerance: float) -> Marginal:
         blocks, deck, top = self._blocks, self._marginal.deck[self._blocks], self._marginal.top[self._blocks]
+        rank = self._marginal.rank
         while self.error > tolerance:
             levels, changes = self._marginal.levels.copy(), np.zeros((deck.max() + 1, self._theta.shape[1]))
             np.add.at(changes, deck, (self._finer - self._own) * (levels[blocks] < top)[:, None])
@@ -39,10 +41,13 @@ class Ladder:
             worst = np.argsort(-sizes, kind="stable")
             worst = worst[: np.searchsorted(np.cumsum(sizes[worst]), _SHARE * sizes.sum()) + 1]
             raised = np.isin(deck, worst) & (levels[blocks] < top)
-            levels[blocks] += raised
+            levels[blocks[raised]] = rules.finer(rank, levels)[blocks[raised]]
             self._marginal = self._marginal.at_levels(levels)
             going = raised & (levels[blocks] < top)  # the finest rule keeps the change that it made as its error
-            self._own[going], self._finer[going] = self._finer[going], self._at(levels + 1, blocks[going])
+            self._own[going], self._finer[going] = (
+                self._finer[going],
+                self._at(rules.finer(rank, levels), blocks[going]),
+            )
         return self._marginal
 
     def laplace_error(self) -> float:

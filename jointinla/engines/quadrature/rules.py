@@ -20,6 +20,7 @@ NEGLIGIBLE = -60.0  # the log of a weight, against the central one
 _MOST_GRID = 3  # dimensions; above, a grid takes too many points
 _TOP = {0: LAPLACE, 1: 12, 2: 9, 3: 7}  # by dimension; that of the last holds for more
 _FIRST_STEP, _FIRST_REACH, _REFINEMENT = 1.6, 7.0, 0.78
+_HARD = 5
 _STRETCH = 0.45
 _SHIFTS = np.array([1, 7, 13])  # over `VARIANTS`, they spread the variants evenly over a cell of the grid
 _WIDENING = 0.4  # of the lattice's normal law, in one dimension
@@ -35,6 +36,19 @@ class Rules(NamedTuple):
 
 def top_level(dimensions: int) -> int:
     return _TOP[min(dimensions, _MOST_GRID)]
+
+
+def finer(dimensions: Array, levels: Array) -> Array:
+    """The levels to compare with. A steep edge is resolved slowly, so one level more would hide its error."""
+    return np.asarray(levels + np.where((levels >= _HARD) | ((dimensions == 1) & (levels >= SKEWED)), 2, 1))
+
+
+def for_one_block(dimensions: Array, levels: Array) -> Array:
+    """The levels at which a block is right by itself, with no other block to cancel its error."""
+    least = np.where(dimensions == 1, 6, np.where(dimensions == 2, 4, 3))
+    return np.where(
+        levels <= NEARLY_NORMAL, SKEWED + (dimensions <= 2), np.maximum(levels + 2 * (dimensions == 1), least)
+    )
 
 
 def tabulate(dimensions: Array, levels: Array, variants: Array) -> Rules:
@@ -67,8 +81,11 @@ def _grid(dimensions: int, level: int, variant: int) -> tuple[Array, Array]:
 
     A subject whose response never changes has a steep edge near the mode, and a long tail on the other side.
     """
-    finer = _REFINEMENT ** (level - SKEWED)
-    step, reach = _FIRST_STEP * finer, np.arcsinh(_STRETCH * _FIRST_REACH / finer) / _STRETCH
+    shrink = _REFINEMENT ** (level - SKEWED)
+    step, reach = (
+        _FIRST_STEP * shrink,
+        np.arcsinh(_STRETCH * _FIRST_REACH * (2 if dimensions == 1 else 1) / shrink) / _STRETCH,
+    )
     cell = np.linalg.cholesky(np.eye(dimensions) - 1 / (dimensions + 1)).T
     cell *= step / np.linalg.det(cell) ** (1 / dimensions)
     most = int(1.3 * reach / step) + 2

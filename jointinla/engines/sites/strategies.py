@@ -48,13 +48,14 @@ def nudged(
     The covariances are per sd of a node, and are how far a nudge to it moves the predictors. Many levels are nudged
     at once: they barely feel each other, and alternating signs cancel what they do feel.
     """
-    model, sd, eta = laplace.model, system.nodes(sites)[1], system.means(sites)[1]
+    model, (mean, sd), eta = laplace.model, system.nodes(sites), system.means(sites)[1]
     every = sparse.csr_array(np.ones((1, len(eta))))
     groups = [(np.array([node]), every) for node in range(len(model.coefficients.parameters))[nodes]]
     touched = sparse.csr_array(reduce(add, map(abs, laplace.structure.predictors.parts)).T)
     for block in (block for block in model.effects if nodes.start <= block.start < nodes.stop):
+        order = np.argsort(mean[block.nodes, 0][:: block.size])  # and not that of their ids
         for colour in range(min(block.levels, colours)):
-            firsts = block.start + block.size * np.arange(colour, block.levels, colours)
+            firsts = block.start + block.size * order[colour::colours]
             rows = sum(touched[firsts + j] for j in range(block.size)) > 0
             groups += [(firsts + j, rows) for j in range(block.size)]
     for chosen, rows in groups:

@@ -25,7 +25,7 @@ class Predictors:
         """If `centred`, less the working responses, which keeps their squares small."""
         model, start, nothing = field.model, 0, np.zeros(0, int)
         entries: dict[Factors, list[tuple[Array, Array, Array]]] = {(): [(np.zeros(0), nothing, nothing)]}
-        for outcome in outcomes:
+        for outcome in (own for own in outcomes if len(own.response)):
             centre = outcome.working if centred else np.zeros(len(outcome.response))
             factors, side_by_side = residuals(model, field.basis, outcome.parts, centre)
             found = side_by_side.tocoo()

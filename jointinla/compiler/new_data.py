@@ -12,7 +12,7 @@ import pandas as pd
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.rows import MissingValues, Rows
-from jointinla.compiler.tables import Table, read_tables
+from jointinla.compiler.tables import Table, read_tables, require_distinct
 from jointinla.errors import ArgumentError, DataError, suggest
 from jointinla.model.arrays import Array
 
@@ -31,6 +31,18 @@ class NewData(Dataset):
             if (absent := self.subjects(table, "given=") < 0).any():
                 rows = table.describe(np.flatnonzero(absent))
                 raise DataError(f"The id {self.subject!r} is missing in {rows}. Fill it in, or remove those rows.")
+
+    def levels(self, name: str) -> pd.Index:
+        """A new subject may have a name where the fitted ones have numbers, but not "7" beside a fitted 7."""
+        if name not in self._levels:
+            found = [table[name].labels[~table[name].missing].used() for table in self.tables if name in table]
+            first, *others = [own for own in found if len(own)] or found
+            if any(own.dtype != first.dtype for own in others):  # so that long whole ids do not become floats
+                first, *others = (own.astype(object) for own in (first, *others))
+            levels = first.append(others).unique()
+            require_distinct(levels, name)
+            self._levels[name] = levels
+        return self._levels[name]
 
     def rows(self, tables: Mapping[str, Table], outcome: str) -> "NewRows":
         table = tables[outcome]

@@ -10,7 +10,8 @@ from jointinla.engines.units import Units
 from jointinla.model.arrays import Array
 from jointinla.results.result import Draws
 
-_MOST_REPEATS, _CELLS = 4, 2**24
+_MOST_DRAWS, _CELLS = 8192, 2**24
+_SEED = 1  # not that of the posterior's draws, or the new effects would repeat their noise
 _LEAST_EFFICIENCY = 0.1  # effective draws per draw, below which the weights are tempered
 
 
@@ -30,8 +31,8 @@ class Evidence:
             return Evidence(latent.theta, np.full((1, count), 1 / count), latent.nodes, np.empty((0, count)))
         units = Units(history.model, history.of_node, history.of_rows)
         nodes = np.where(history.source[:, None] < 0, 0, latent.nodes[history.source])
-        # Several draws of the new effects for each of the parameters, to halve their Monte Carlo error.
-        repeats, rng = int(np.clip(_CELLS // nodes.size, 1, _MOST_REPEATS)), np.random.default_rng(0)
+        # Several draws of the new effects for each of the parameters, to cut their Monte Carlo error.
+        repeats, rng = int(np.clip(_CELLS // nodes.size, 1, _MOST_DRAWS // count)), np.random.default_rng(_SEED)
         logs = np.vstack([units.log_likelihood(latent.theta, nodes), np.zeros(count)])
         new = np.hstack([units.draw(latent.theta, nodes, rng) for _ in range(repeats)])
         return Evidence(np.tile(latent.theta, repeats), np.tile(_tempered(logs), repeats) / repeats, latent.nodes, new)

@@ -1,6 +1,7 @@
 """The methods of a fit that predict."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from jointinla.compiler.simulation import draw_effects
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.results import arguments, derived, prediction, residuals
 from jointinla.results.residuals import Aligned
-from jointinla.results.result import Result
+from jointinla.results.result import Draws, Result
 
 _LEAST_DRAWS = 256  # fewer stratified draws would miss the tails
+_FINER_DRAWS, _CELLS = (4096, 2048), 2**22
 
 
 class Predicting(Result):
@@ -49,17 +51,17 @@ class Predicting(Result):
                 raise ArgumentError(f"newdata has no table for the outcome {name!r}. Add one.")
         if not names or len(set(names)) < len(names):
             raise ArgumentError("outcome= must name one or more outcomes, each once.")
-        return prediction.predict(self.model, self.latent, data, names, effects, kind)
+        return prediction.predict(self.model, self._draws, data, names, effects, kind)
 
     def fitted(self) -> Aligned:
         """Each row's posterior mean, with the index of the data, a column by outcome and NaN where it is not used."""
-        return residuals.aligned(self.model, self.latent, residuals.fitted)
+        return residuals.aligned(self.model, self._draws, residuals.fitted)
 
     def residuals(self, kind: str = "response", seed: Any = 0) -> Aligned:
         """Laid out as `fitted()`. `kind` is "response", "pearson" or "quantile"; `seed` spreads a discrete quantile."""
         require_choice("kind", kind, ["response", "pearson", "quantile"])
         rng = arguments.generator(seed)
-        return residuals.aligned(self.model, self.latent, lambda own: residuals.residuals(own, kind, rng))
+        return residuals.aligned(self.model, self._draws, lambda own: residuals.residuals(own, kind, rng))
 
     def simulate(self, n: int = 100, seed: Any = None, *, subjects: str = "same") -> pd.DataFrame:
         """Posterior predictive responses, indexed by outcome and the user's row, with a column for each of `n` draws.
@@ -83,3 +85,9 @@ class Predicting(Result):
     def derive(self, quantities: Any) -> pd.DataFrame:
         """Summarise a dict of weights by label, a function of a table like `sample()`, or a dict of these by name."""
         return derived.derive(self.model.model, self.posterior, quantities)
+
+    @cached_property
+    def _draws(self) -> Draws:
+        """The limits of an interval need more draws than a mean does, so a model that can afford them gets more."""
+        count = next((count for count in _FINER_DRAWS if count * self.model.model.nodes <= _CELLS), None)
+        return self.latent if count is None else self.draw_latent(count, np.random.default_rng(0))

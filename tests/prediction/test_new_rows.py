@@ -53,7 +53,7 @@ def test_some_rows_in_any_order_predict_as_in_the_fit(data, formula):
 
 
 def test_ids_decide_whose_effects_are_used(data, fit):
-    rows = pd.DataFrame({"id": [10, 11, 17], "t": 1.0, "arm": "A", "w": 0.0})
+    rows = pd.DataFrame({"id": [10.0, "Ann", 17], "t": 1.0, "arm": "A", "w": 0.0})
     found = fit.predict(rows, data[data["id"] == 17].assign(y=np.nan), outcome="y")
     assert list(found) == ["outcome", "id", "t", "effects", *STATISTICS]
     assert found["effects"].tolist() == ["fitted", "new", "given"]
@@ -105,7 +105,7 @@ ROW = {"id": [10], "t": [1.0], "arm": ["A"], "w": [0.0]}
         ({"newdata": ROW | {"arm": ["D"]}}, "Outcome 'x'.*level 'D'.*known levels: 'A', 'B', 'C'"),
         ({"newdata": ROW | {"t": [np.nan]}}, r"'t' is missing in 1 row of newdata \(index 0\). Fill"),
         ({"newdata": ROW | {"id": [np.nan]}}, "id 'id' is missing"),
-        ({"newdata": ROW | {"id": ["10"]}}, "different types"),
+        ({"newdata": ROW | {"id": ["10"]}}, "both as a number and as text"),
         ({"newdata": {"id": [10], "t": [1]}}, "column 'w' is not in newdata"),
         ({"newdata": {"id": [10], "w": [1]}}, "column 't' is not in newdata"),
         ({"newdata": {"id": [0], "t": [1], "w": [1]}}, "'arm' is missing"),

@@ -93,7 +93,7 @@ def test_a_history_matches_a_refit(formula, family):
     options = {"family": family, "time": "t", "subject": "id"}
     fit, refit = ji.fit(formula, data, **options), ji.fit(formula, pd.concat([data, history]), **options)
     found = fit.predict(own, history, kind="link")
-    assert_close(found, refit.predict(own, kind="link"), 0.15)
+    assert_close(found, refit.predict(own, kind="link"), 0.1)
     # The id of a fitted subject changes nothing.
     assert_close(fit.predict(own.assign(id=4), history.assign(id=4), kind="link"), found, 1e-6)
 
@@ -176,6 +176,8 @@ def test_posterior_draws_agree_with_the_intervals():
     for subjects, rows in ("same", data), ("new", data[["t"]]):
         draws, expected = fit.simulate(3000, 0, subjects=subjects), fit.predict(rows, kind="observation")
         assert draws.index.tolist() == list(zip(expected["outcome"], expected.index, strict=True))
-        assert np.max(abs(draws.mean(axis=1).to_numpy() - expected["mean"]) / expected["sd"]) < 0.1
-        np.testing.assert_allclose(draws.std(axis=1), expected["sd"], rtol=0.12)
+        values, low, high = draws.to_numpy(), *expected[["q025", "q975"]].to_numpy().T[..., None]
+        for level, limit in (0.025, low), (0.975, high):
+            assert np.all((values < limit).mean(axis=1) - 0.012 < level)
+            assert np.all((values <= limit).mean(axis=1) + 0.012 > level)
     assert fit.simulate(1, 3).equals(fit.simulate(1, 3))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import multigammaln
 
 from jointinla.model.arrays import Array, product, transform, transpose
-from jointinla.model.priors import LKJ, Prior, positive_log_density
+from jointinla.model.priors import LKJ, PrecisionGamma, Prior, SampleCorrelation, positive_log_density
 
 Rest = tuple[Array, Callable[[], Array]]  # the value, and its gradient with respect to the root on demand
 
@@ -33,6 +33,13 @@ class Wishart:
         scaled = transform(self.scale, whitener)
         value = constant - 0.5 * np.einsum("ijb,ijb->b", scaled, whitener)
         return value, lambda: product(whitener, product(transpose(whitener), scaled))
+
+    def marginals(self) -> list[Prior]:
+        """Of each standard deviation, and then of each correlation."""
+        size, spread = len(self.scale), np.sqrt(np.diag(self.scale))
+        centres = (self.scale / np.outer(spread, spread))[np.triu_indices(size, 1)]
+        sds = [PrecisionGamma((self.df - size + 1) / 2, own**2 / 2) for own in spread]
+        return [*sds, *(SampleCorrelation(self.df - size + 2, centre) for centre in centres)]
 
     def __str__(self) -> str:
         entries = [*np.diag(self.scale), *self.scale[np.triu_indices(len(self.scale), 1)]]
@@ -61,6 +68,11 @@ class Separation:
         constant = size * math.log(2) + self.correlation.log_normaliser(size)
         value = (density - power * np.log(sd)).sum(axis=0) - constant
         return value, lambda: root * ((slope - power) / variance)[:, None]
+
+    def marginals(self) -> list[Prior]:
+        """Of each standard deviation, and then of each correlation."""
+        size = len(self.sds)
+        return [*self.sds, *[SampleCorrelation(2 * self.correlation.eta + size - 1, 0)] * math.comb(size, 2)]
 
 
 CovariancePrior = Wishart | Separation

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import digamma, polygamma, stdtr
+from scipy.special import digamma, hyp2f1, polygamma, stdtr
 
 from jointinla.model.arrays import Array
 
@@ -179,6 +179,26 @@ class LKJ(Prior):
             shape = self.eta + (left - 1) / 2
             total += left * ((2 * shape - 1) * math.log(2) + 2 * math.lgamma(shape) - math.lgamma(2 * shape))
         return total
+
+
+@dataclass(frozen=True)
+class SampleCorrelation(Prior):
+    """The law of a correlation among `df` normal pairs, which is that of one correlation under LKJ or a Wishart."""
+
+    name = "sample_correlation"
+    signed = ("centre",)
+    df: float
+    centre: float
+
+    def log_density(self, value: Array) -> tuple[Array, Array]:
+        df, near, rest = self.df, self.centre * value, 1 - value * value
+        constant = math.log(df - 1) + math.lgamma(df) - math.lgamma(df + 0.5) + df / 2 * math.log1p(-(self.centre**2))
+        series = hyp2f1(0.5, 0.5, df + 0.5, (1 + near) / 2)
+        density = (df - 3) / 2 * np.log(rest) - (df - 0.5) * np.log1p(-near) + np.log(series)
+        rise = hyp2f1(1.5, 1.5, df + 1.5, (1 + near) / 2) / (8 * df + 4) / series
+        return density + constant - LOG_2PI / 2, (3 - df) * value / rest + self.centre * (
+            (df - 0.5) / (1 - near) + rise
+        )
 
 
 _CLASSES = Flat, Normal, StudentT, HalfNormal, HalfT, LogNormal, Gamma, Exponential, PrecisionGamma, PCSize, LKJ

@@ -1,6 +1,6 @@
 """Bayesian joint models of longitudinal data, from one R-style formula."""
 
-from jointinla import datasets
+from jointinla import datasets, plot
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
@@ -19,6 +19,7 @@ from jointinla.model.families import (
     Poisson,
     StudentT,
 )
+from jointinla.results.comparison import compare
 from jointinla.results.fit import Fit
 
 __all__ = [
@@ -44,6 +45,8 @@ __all__ = [
     "Posterior",
     "StudentT",
     "build",
+    "compare",
     "datasets",
     "fit",
+    "plot",
 ]

@@ -1,0 +1,20 @@
+"""Plots of data and of fits. Each takes `ax=` and returns the axes. They need matplotlib, the extra `[plot]`."""
+
+from jointinla.plot.checks import pit, predictive, qq, residuals
+from jointinla.plot.data import trajectories, visits
+from jointinla.plot.estimates import association, forest, posterior, random_effects
+from jointinla.plot.paths import path
+
+__all__ = [
+    "association",
+    "forest",
+    "path",
+    "pit",
+    "posterior",
+    "predictive",
+    "qq",
+    "random_effects",
+    "residuals",
+    "trajectories",
+    "visits",
+]

@@ -93,7 +93,8 @@ def test_a_history_matches_a_refit(formula, family):
     options = {"family": family, "time": "t", "subject": "id"}
     fit, refit = ji.fit(formula, data, **options), ji.fit(formula, pd.concat([data, history]), **options)
     found = fit.predict(own, history, kind="link")
-    assert_close(found, refit.predict(own, kind="link"), 0.1)
+    # Both sides have Monte Carlo error, which is largest in the limits.
+    assert_close(found, refit.predict(own, kind="link"), np.tile([0.07, 0.05, 0.15, 0.07, 0.15], (len(found), 1)))
     # The id of a fitted subject changes nothing.
     assert_close(fit.predict(own.assign(id=4), history.assign(id=4), kind="link"), found, 1e-6)
 

@@ -6,6 +6,7 @@ taken, then draws that are moved toward that posterior, and at last the model is
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -69,14 +70,16 @@ def settle(first: Reweighting, question: Question) -> Array:
     draws, second = question.many_draws(), Reweighting()
     second.add(found := question.evaluate(units)(draws))
     answer[:, units] = second.answer
-    heights = question.log_posterior(draws) if second.unsure.any() else draws[:0]
+    heights = cache(lambda count: question.log_posterior(draws[:, :count]))
     for unit, logs in zip(units[second.unsure], -found[0, second.unsure], strict=True):
         moved = _by_moving(question, unit, draws, heights, logs)
         answer[:, unit] = question.refit(unit) if moved is None else moved
     return answer
 
 
-def _by_moving(question: Question, unit: int, draws: Array, heights: Array, log_weights: Array) -> Array | None:
+def _by_moving(
+    question: Question, unit: int, draws: Array, heights: Callable[[int], Array], log_weights: Array
+) -> Array | None:
     evaluate, move = question.evaluate(np.array([unit])), np.zeros((len(draws), 1))
     for share in _MOVES:
         if not np.isfinite(log_weights).all():
@@ -85,7 +88,7 @@ def _by_moving(question: Question, unit: int, draws: Array, heights: Array, log_
         own = draws[:, : len(log_weights)]
         move += (own - own.mean(axis=1, keepdims=True)) @ log_weights[:, None] / len(log_weights)
         moved, sums = draws[:, : max(_LEAST_MOVED, draws.shape[1] // share)] + move, Reweighting()
-        log_ratio, found = question.log_posterior(moved) - heights[: moved.shape[1]], evaluate(moved)
+        log_ratio, found = question.log_posterior(moved) - heights(moved.shape[1]), evaluate(moved)
         sums.add(found, log_ratio)
         if not sums.unsure[0]:
             return sums.answer[:, 0]

@@ -84,12 +84,12 @@ class Rowwise(NamedTuple):
 
 
 def even_normals(rng: np.random.Generator, rows: int, count: int) -> Array:
-    """Standard normal numbers. If there are enough, each row has exactly the right mean and variance."""
-    z = rng.standard_normal((rows, count))
-    if count >= 64:
-        z -= z.mean(axis=1, keepdims=True)
-        z /= np.sqrt(np.einsum("ib,ib->i", z, z) / count)[:, None]
-    return z
+    """Standard normal numbers. If there are enough, they come in mirrored pairs, with exactly the right variance."""
+    if count < 64:
+        return rng.standard_normal((rows, count))
+    z = rng.standard_normal((rows, -(-count // 2)))
+    z /= np.sqrt(np.einsum("ib,ib->i", z, z) / z.shape[1])[:, None]
+    return np.hstack([z, -z])[:, :count]
 
 
 class Conditional(Protocol):

@@ -11,7 +11,9 @@ from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 from jointinla.results import statistics
 
-_FEW, _MANY = 128, 1024  # thetas: for all rows, and for those that move the posterior
+_FEW, _MANY = 96, 768  # thetas: for all rows, and for those that move the posterior
+_MANY_ROWS = 20_000
+_ROWS_AT_ONCE, _MOST_PARTS = 8192, 16
 _BATCH = 32
 _CELLS_AT_ONCE = 2**16
 
@@ -29,25 +31,35 @@ class Scores(NamedTuple):
 
 
 def score_rows(model: Model, posterior: Posterior) -> Scores:
-    rowwise, first = posterior.conditional.rowwise(), leave_out.Reweighting()
-    theta, sums, centre = posterior.points.matched(max(_FEW, 8 * len(posterior.points.theta))), 0.0, None
+    rows, size = int(_starts(model)[-1]), len(posterior.points.theta)
+    # One row's scores hardly change over a posterior that many rows have narrowed.
+    theta = posterior.points.matched(max(_FEW, 8 * size) if rows < _MANY_ROWS else max(2 * _BATCH, 5 * size))
+    # Each part costs a pass over the field. That is little for Gaussian rows, and keeps their arrays in the cache.
+    count = min(_MOST_PARTS, -(-rows // _ROWS_AT_ONCE)) if all(own.gaussian for own in model.outcomes) else 1
     with np.errstate(all="ignore"):
-        for batch in _batches(model, theta):
-            own = _joined(rowwise(theta[:, batch]))
-            centre = own.mean[:, :1] if centre is None else centre
-            level = own.mean - centre
-            parts = own.predictor, level, level * level + own.variance, np.exp(own.log_mean - centre)
-            sums += np.array([part.sum(axis=1) for part in parts]) / theta.shape[1]
-            first.add(np.array(own[-3:]))
-        log_cpo, below, up_to = leave_out.settle(first, _Rows(model, posterior))
-    assert centre is not None and isinstance(sums, np.ndarray)
-    predictor, level, square, density = sums
+        found = [_averages(model, posterior, theta, own) for own in np.array_split(np.arange(rows), count)]
+        predictor, mean, p_waic, fit, log_cpo, below, up_to = np.hstack(found)
     values = model.scalar_values(posterior.mode[:, None])
     by_outcome = zip(model.outcomes, np.split(predictor[:, None], _starts(model)[1:-1]), strict=True)
     plugged = np.concatenate([outcome.log_density(own, values)[:, 0] for outcome, own in by_outcome])
-    mean, p_waic = centre[:, 0] + level, square - level**2
-    p_dic, fit = 2 * (plugged - mean), centre[:, 0] + np.log(density)
+    p_dic = 2 * (plugged - mean)
     return Scores(p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(model, log_cpo, below, up_to))
+
+
+def _averages(model: Model, posterior: Posterior, theta: Array, rows: Array) -> Array:
+    """The fields of `Rowwise`, with theta integrated out."""
+    rowwise, first = posterior.conditional.rowwise(_by_outcome(model, rows)), leave_out.Reweighting()
+    sums, centre = np.zeros((4, len(rows))), np.zeros((len(rows), 1))
+    for batch in statistics.chunks(theta.shape[1], 1, _BATCH * max(1, _CELLS_AT_ONCE // _BATCH // len(rows))):
+        own = _joined(rowwise(theta[:, batch]))
+        centre = centre if batch.start else own.mean[:, :1]
+        level = own.mean - centre
+        parts = own.predictor, level, level * level + own.variance, np.exp(own.log_mean - centre)
+        sums += np.array([part.sum(axis=1) for part in parts]) / theta.shape[1]
+        first.add(np.array(own[-3:]))
+    (predictor, level, square, density), centre = sums, centre[:, 0]
+    left_out = leave_out.settle(first, _Rows(model, posterior, rows))
+    return np.vstack([predictor, centre + level, square - level**2, centre + np.log(density), left_out])
 
 
 def _tidied(model: Model, log_cpo: Array, below: Array, up_to: Array) -> tuple[Array, Array]:
@@ -59,8 +71,8 @@ def _tidied(model: Model, log_cpo: Array, below: Array, up_to: Array) -> tuple[A
 
 
 class _Rows:
-    def __init__(self, model: Model, posterior: Posterior) -> None:
-        self._model, self._posterior = model, posterior
+    def __init__(self, model: Model, posterior: Posterior, rows: Array) -> None:
+        self._model, self._posterior, self._rows = model, posterior, rows
 
     def log_posterior(self, draws: Array) -> Array:
         return self._posterior.conditional.log_density(draws)
@@ -69,11 +81,11 @@ class _Rows:
         return self._posterior.points.matched(_MANY)
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
-        rowwise = self._posterior.conditional.rowwise(self._by_outcome(units))
+        rowwise = self._posterior.conditional.rowwise(_by_outcome(self._model, self._rows[units]))
         return lambda theta: np.array(_joined(rowwise(theta))[-3:])
 
     def refit(self, unit: int) -> Array:
-        model, chosen = self._model, self._by_outcome(np.array([unit]))
+        model, chosen = self._model, _by_outcome(self._model, self._rows[[unit]])
         kept = [np.delete(np.arange(len(own.response)), rows) for own, rows in zip(model.outcomes, chosen, strict=True)]
         if (rest := leave_out.without(model, kept)) is None:
             return np.array([-np.inf, np.nan, np.nan])
@@ -83,17 +95,12 @@ class _Rows:
         ends = row.family.cdf(row.columns, row.predictor(nodes, values), *values[list(row.scalars)])
         return np.array([self._posterior.log_evidence - rest.log_evidence, *np.mean(ends, axis=(1, 2))])
 
-    def _by_outcome(self, units: Array) -> list[Array]:
-        starts = _starts(self._model)
-        return [
-            own - start
-            for own, start in zip(np.split(units, np.searchsorted(units, starts[1:-1])), starts, strict=False)
-        ]
 
-
-def _batches(model: Model, theta: Array) -> list[slice]:
-    size = _BATCH * max(1, _CELLS_AT_ONCE // _BATCH // int(_starts(model)[-1]))
-    return list(statistics.chunks(theta.shape[1], 1, size))
+def _by_outcome(model: Model, rows: Array) -> list[Array]:
+    starts = _starts(model)
+    return [
+        own - start for own, start in zip(np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
+    ]
 
 
 def _joined(found: list[Rowwise]) -> Rowwise:

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import jointinla as ji
 from jointinla.engines.inla import importance
+from jointinla.results import criteria
 
 # mlik, DIC, WAIC and minus the sum of log CPO
 EXACT = {
@@ -108,3 +109,23 @@ def test_a_balanced_design_keeps_the_covariance_of_independent_effects():
     data, formula = SLEEP.assign(t=SLEEP["Days"] - 4.5), "Reaction ~ t + (1 + t || Subject)"
     nudged = data.assign(t=data["t"] + 1e-7 * np.cos(data.index))
     np.testing.assert_allclose(ji.fit(formula, data).criteria(), ji.fit(formula, nudged).criteria(), atol=1e-2)
+
+
+def test_a_held_sd_has_no_prior_left_in_the_marginal_likelihood():
+    priors, formula = (
+        {"sigma(*": "halfnormal(50)", "sd(*Days*": "halfnormal(10)"},
+        "Reaction ~ Days + f(Subject, ~ Days{})",
+    )
+    held = ji.fit(formula.format(", hyper=list(prec1=list(fixed=TRUE, initial=-6))"), SLEEP, priors=priors)
+    pinned = ji.fit(formula.format(""), SLEEP, priors=priors | {"sd(*Intercept*": "lognormal(3, 0.001)"})
+    assert held.posterior.log_evidence == pytest.approx(pinned.posterior.log_evidence, abs=0.02)
+    held = ji.fit("Reaction ~ Days + f(Subject, fixed=TRUE, initial=-6)", SLEEP)
+    pinned = ji.fit("Reaction ~ Days + f(Subject)", SLEEP, priors={"sd(*": "lognormal(3, 0.001)"})
+    assert held.posterior.log_evidence == pytest.approx(pinned.posterior.log_evidence, abs=0.02)
+
+
+def test_rows_scored_in_parts_give_the_same_table(monkeypatch):
+    formula, data, options, _ = references.load("sim_jsm_large")
+    expected = ji.fit(formula, data, **options).loo()
+    monkeypatch.setattr(criteria, "_ROWS_AT_ONCE", 200)
+    pd.testing.assert_frame_equal(ji.fit(formula, data, **options).loo(), expected)

@@ -1,6 +1,9 @@
 """The INLA engine: find the modes of p(theta | y), then integrate over theta."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
 
 from jointinla.engines.field import GaussianField
 from jointinla.engines.inla import routes
@@ -11,8 +14,9 @@ from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES
 from jointinla.engines.solvers import SOLVERS
-from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.model import Model
+from jointinla.errors import ArgumentError, ConvergenceError, require_choice
+from jointinla.model.effects import Effects
+from jointinla.model.model import Coefficients, Model, Part
 from jointinla.threads import serial_blas
 
 
@@ -42,6 +46,11 @@ class INLA:
 
     @serial_blas
     def fit(self, model: Model, report: Report) -> Posterior:
+        posterior = self._fit(model, report)
+        held = sum(_log_prior_mass(block) for block in model.effects if len(block.free) < len(block.held))
+        return replace(posterior, log_evidence=posterior.log_evidence - held)
+
+    def _fit(self, model: Model, report: Report) -> Posterior:
         field, design = GaussianField(model), None if self.integration == "auto" else self.integration
         if not (design or self.correct):
             design = "grid" if 1 <= len(model.hyperparameters) <= 2 else "ccd"
@@ -55,3 +64,14 @@ class INLA:
         ):
             return routes.by_quadrature(marginal, report)
         return routes.by_sites(SiteLaplace(field, self.solver), design, self.strategy, self.correct, report)
+
+
+def _log_prior_mass(block: Effects) -> float:
+    """What is left of a block's prior where some coordinates are held: the marginal likelihood of no data."""
+    no_rows = Part((), sparse.csr_array((0, block.size)), np.zeros(0))
+    none = Coefficients((), np.eye(0), {(): np.zeros(0)}, (no_rows,), 0.0)
+    model = Model((), none, (replace(block, start=0, levels=1),), ())
+    try:
+        return routes.exactly(Laplace(GaussianField(model)), None, lambda stage: None).log_evidence
+    except ConvergenceError:  # a flat prior, which has no mass to speak of
+        return 0.0

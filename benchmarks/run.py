@@ -1,4 +1,4 @@
-"""Print the figures of docs/benchmarks.md: python benchmarks/run.py [fits] [growth] [methods] [start]"""
+"""Print the figures of docs/benchmarks.md: python benchmarks/run.py [fits] [growth] [methods] [pbc] [start]"""
 
 import os
 import subprocess
@@ -31,10 +31,12 @@ RINLA_SECONDS = {
     "sim_beta_jsm": 1.595,
 }
 SDS = [1, 0.3, 0.8, 0.2]
+NEW_ROWS = pd.DataFrame({"id": 1 + np.arange(100_000) % 300, "t": np.linspace(0, 5, 100_000)})
 IMPORTS = "import formulaic, lark, narwhals, numba, numpy, pandas, qdldl, scipy.sparse, scipy.special"
 FIRST_FIT = (
     "import jointinla as ji; ji.fit('c(log(bili), albumin) ~ year + f(id, ~ year)', ji.datasets.pbcseq()).summary()"
 )
+FIRST_BINARY_FIT = "import jointinla as ji; ji.fit('y ~ trt * t + f(id)', ji.datasets.toenail(), family='binomial')"
 
 
 def seconds(work, repeats=3):
@@ -90,12 +92,31 @@ def methods():
         "association": lambda fit: fit.association("y2", "y1", at=[0, 2, 4]),
         "sample": lambda fit: fit.sample(1000, seed=0),
         "marginal": lambda fit: fit.marginal("sigma(y1)"),
+        "criteria": lambda fit: fit.criteria(),
+        "loo by subject": lambda fit: fit.loo(by="id"),
+        "predict 100,000 rows": lambda fit: fit.predict(NEW_ROWS),
+        "residuals": lambda fit: fit.residuals("quantile"),
+        "sensitivity": lambda fit: fit.sensitivity(),
     }
     columns = {}
-    for subjects in (650, 6500):
+    for subjects in (65, 650, 6500):  # the first only loads the kernels
         fit = ji.fit(joint_formula(2), cohort(subjects, 12, SDS))
         columns[subjects] = {name: seconds(lambda: call(fit), repeats=1) for name, call in calls.items()}  # noqa: B023
-    return pd.DataFrame(columns).rename_axis(columns="subjects")
+    return pd.DataFrame(columns).drop(columns=65).rename_axis(columns="subjects")
+
+
+def pbc():
+    """On the joint mixed model of the PBC trial: seconds for a fit, and for a fit and then each method."""
+    formula, data, options, _ = references.load("pbc_jmm")
+    calls = {
+        "fit": lambda fit: fit.summary(),
+        "criteria": lambda fit: fit.criteria(),
+        "predict 100,000 rows": lambda fit: fit.predict(NEW_ROWS.rename(columns={"t": "year"})),
+    }
+    jobs = {name: lambda call=call: call(ji.fit(formula, data, **options)) for name, call in calls.items()}
+    return pd.DataFrame(
+        {name: {"seconds": seconds(work, 7), "peak MB": peak_megabytes(work)} for name, work in jobs.items()}
+    ).T
 
 
 def start():
@@ -111,6 +132,7 @@ def start():
         return pd.Series(
             {
                 "first fit ever, which compiles": seconds(process(FIRST_FIT), repeats=1),
+                "then the first binary fit, which compiles more": seconds(process(FIRST_BINARY_FIT), repeats=1),
                 "importing the dependencies": seconds(process(IMPORTS), repeats=5),
                 "importing and the first fit": seconds(process(FIRST_FIT), repeats=5),
             }
@@ -118,6 +140,6 @@ def start():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (fits, growth, methods, start)}
+    sections = {section.__name__: section for section in (fits, growth, methods, pbc, start)}
     for name in sys.argv[1:] or sections:
         print(sections[name].__doc__, sections[name]().round(3).to_string(na_rep=""), sep="\n", end="\n\n", flush=True)

@@ -17,7 +17,7 @@ from jointinla.errors import ConvergenceError
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 
-MOST_ERROR = 0.04  # the Monte Carlo error of a log predictive density
+MOST_ERROR = 0.035  # the Monte Carlo error of a log predictive density
 
 _MOVES = 4, 4, 2, 1  # each takes one in so many of the many draws
 _LEAST_MOVED = 128
@@ -62,6 +62,7 @@ class Reweighting:
         return np.asarray(~(self._squares / self._sums[0] ** 2 - 1 / self._count <= MOST_ERROR**2))
 
 
+@np.errstate(all="ignore")  # draws that are moved too far have no density
 def settle(first: Reweighting, question: Question) -> Array:
     """The first answers, with those that are unsure worked out again."""
     answer, units = first.answer, np.flatnonzero(first.unsure)

@@ -11,7 +11,8 @@ from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 from jointinla.results import statistics
 
-_FEW, _MANY = 96, 768  # thetas: for all rows, and for those that move the posterior
+_MANY = 768  # thetas, for the rows that move the posterior
+_SECONDS, _SECONDS_PER_ROW = 0.02, 1e-7
 _MANY_ROWS = 20_000
 _ROWS_AT_ONCE, _MOST_PARTS = 8192, 16
 _BATCH = 32
@@ -32,8 +33,10 @@ class Scores(NamedTuple):
 
 def score_rows(model: Model, posterior: Posterior) -> Scores:
     rows, size = int(_starts(model)[-1]), len(posterior.points.theta)
-    # One row's scores hardly change over a posterior that many rows have narrowed.
-    theta = posterior.points.matched(max(_FEW, 8 * size) if rows < _MANY_ROWS else max(2 * _BATCH, 5 * size))
+    # The fewer the rows, the more each one's scores change over the posterior, and the less a theta costs.
+    affordable = _SECONDS / (posterior.conditional.cost + _SECONDS_PER_ROW * rows)
+    least = max(3 * _BATCH, 8 * size) if rows < _MANY_ROWS else max(2 * _BATCH, 5 * size)
+    theta = posterior.points.matched(max(least, min(int(affordable) // _BATCH * _BATCH, _MANY)))
     # Each part costs a pass over the field. That is little for Gaussian rows, and keeps their arrays in the cache.
     count = min(_MOST_PARTS, -(-rows // _ROWS_AT_ONCE)) if all(own.gaussian for own in model.outcomes) else 1
     with np.errstate(all="ignore"):

@@ -129,7 +129,7 @@ def test_results_repeat_across_runs_threads_and_pickling(monkeypatch):
 def skewed():
     formula, data, options, _ = references.load("auto_jmm_small")
     laplace = Laplace(GaussianField(ji.build(formula, data, **options).model))
-    return laplace, fit_warp(laplace.gradient, find_modes(laplace)[0], 256, lambda stage: None)
+    return laplace, fit_warp(laplace.gradient, find_modes(laplace)[0], False, lambda stage: None)
 
 
 def test_warp_has_the_jacobian_inverse_and_gradient_that_it_claims(skewed):

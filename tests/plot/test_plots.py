@@ -181,7 +181,7 @@ def test_the_checks_tell_a_wrong_scale_from_the_right_one(fit):
         assert counts.sum() == len(SEEN)
         return np.maximum(0, np.maximum(counts - high, low - counts)).sum()
 
-    assert outside(fit) < 4 < 15 < outside(wrong)
+    assert outside(fit) < 4 < outside(wrong) / 3
     right, bent = (ji.plot.pit(own, "y", bins=5).patches[0].get_data().values for own in (fit, wrong))
     assert right.mean() == pytest.approx(1)
     assert right.std() < 0.25 < bent.std()

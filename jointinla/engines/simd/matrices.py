@@ -81,6 +81,12 @@ def fill(cells: Any, count: int, value: float) -> None:
 
 
 @kernel
+def scale(cells: Any, count: int, factor: Any) -> None:
+    for cell in range(count):
+        cells[cell] *= factor
+
+
+@kernel
 def set_identity(matrix: Any, size: int) -> None:
     for i in range(size):
         for j in range(size):

@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.groups import Group, require_ids
-from jointinla.compiler.new_data import NewData, NewRows, naming
+from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.responses import read_response
-from jointinla.compiler.rows import MissingValues, Rows
+from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, some
 from jointinla.formula.syntax import names_in, text
 from jointinla.model.arrays import Array
@@ -33,8 +33,8 @@ class History:
         self._compiled, self._data = compiled, data
         self._read = {name: own for name in data.given if (own := self._observe(name)) is not None}
         if not self._read:
-            responses = some(text(seen.written.node) for seen in compiled.observed.values())
-            raise DataError(f"given has no value of any response ({responses}). Add one, or leave given= out.")
+            written = some(text(seen.written.node) for seen in compiled.observed.values())
+            raise DataError(f"given has no value of any response ({written}). Add one, or leave given= out.")
         self._personal = {block.group: _is_personal(compiled, block.group) for block in compiled.layout.blocks}
         self._shared: dict[Group, pd.Index] = {}
         self._new: dict[Group, pd.Index] = {}
@@ -71,6 +71,10 @@ class History:
         """The unit of each row's subject, or -1."""
         return np.asarray(self._of_subject[self._data.subjects(rows.table, "given=")[rows.positions]])
 
+    def subjects(self, units: Array) -> pd.Index:
+        """The ids of the subjects in some units."""
+        return self._data.levels(str(self._data.subject))[np.isin(self._of_subject, units)]
+
     def _observe(self, name: str) -> tuple[Array, list[Piece]] | None:
         seen, rows = self._compiled.observed[name], self._data.rows(self._data.given, name)
         columns = [node.name for node in names_in(seen.written.node) if self._data.fitted.has(node.name)]
@@ -80,7 +84,7 @@ class History:
             for column in columns:
                 if column not in rows.table and column not in (self._data.per_subject or ()):
                     raise DataError(f"Its response needs the column {column!r} in {rows.table.title}. Add it.")
-            response, kept = _responses(seen, rows)
+            response, kept = responses(seen, rows)
             if not len(kept):
                 return None
             pieces = list(seen.design.pieces(kept))
@@ -151,20 +155,14 @@ def _index(levels: list[tuple[Any, ...]]) -> pd.Index:
     return pd.Index(levels, dtype=object, tupleize_cols=False)
 
 
-def _responses(seen: Observations, rows: NewRows) -> tuple[Array, Rows]:
-    """The responses that are present, with their rows."""
-    kept: Rows = rows
-    while len(kept):
-        try:
-            values = read_response(
-                seen.written.evaluate, seen.written.node, seen.family, kept, seen.written.levels
-            ).values
-        except MissingValues as missing:
-            kept = kept.keep(~missing.where)
-            continue
-        tried = values.sum(axis=1) > 0 if values.ndim > 1 else np.ones(len(values), bool)
-        return values[tried], kept.keep(tried)
-    return seen.response[:0], kept
+def responses(seen: Observations, rows: Rows) -> tuple[Array, Rows]:
+    """The responses that are present, with their rows. A count out of no trials is not."""
+    written = seen.written
+    rows, values = rows.present(
+        lambda own: read_response(written.evaluate, written.node, seen.family, own, written.levels).values
+    )
+    tried = values.sum(axis=1) > 0 if values.ndim > 1 else np.ones(len(values), bool)
+    return values[tried], rows.keep(tried)
 
 
 def _is_personal(compiled: CompiledModel, group: Group) -> bool:

@@ -46,6 +46,8 @@ class Response:
         if not is_call(pair := unwrap(self.node), "cbind"):
             return np.ones(len(rows))
         total = _total(*pair.args) or _total(*pair.args[::-1])
+        if total and np.isscalar(constant := self.evaluate(total, rows)):
+            return np.full(len(rows), constant, float)
         trials = np.sum([one_number_per_row(self.evaluate, n, rows) for n in ([total] if total else pair.args)], axis=0)
         if (wrong := (trials < 0) | (trials != np.round(trials))).any():
             raise DataError(f"The trials of {text(pair)} are not a whole number from 0 in {rows.describe(wrong)}.")

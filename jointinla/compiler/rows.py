@@ -1,6 +1,6 @@
 """The rows that a design is evaluated on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -40,6 +40,16 @@ class Rows:
 
     def keep(self, where: Array) -> "Rows":
         return replace(self, positions=self.positions[where], times=None if self.times is None else self.times[where])
+
+    def present(self, read: Callable[["Rows"], Array]) -> tuple["Rows", Array]:
+        """The rows that have all that is read, and what is read from them."""
+        rows = self
+        while len(rows):
+            try:
+                return rows, read(rows)
+            except MissingValues as missing:
+                rows = rows.keep(~missing.where)
+        return rows, np.zeros(0)
 
     def lagged(self, lag: float) -> "Rows":
         return replace(self, times=self._times("lag=") - lag) if lag else self

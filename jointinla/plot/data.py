@@ -1,13 +1,12 @@
 """Plots of raw data, before any model."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jointinla.compiler.columns import one_number_per_row
 from jointinla.compiler.dataset import Dataset
-from jointinla.compiler.rows import MissingValues, Rows
+from jointinla.compiler.rows import Rows
 from jointinla.compiler.tables import Table
 from jointinla.errors import ArgumentError, DataError, require_choice
 from jointinla.formula.evaluation import Evaluator
@@ -97,20 +96,10 @@ def _observed(rows: Rows, outcome: str) -> tuple[Rows, Array]:
     """The rows that have the outcome, and its values."""
     if not isinstance(outcome, str) or len(nodes := parse(f"`{outcome}`" if outcome in rows.table else outcome)) != 1:
         raise ArgumentError(f'The outcome must be one column or expression, such as "log(y)", not {outcome!r}.')
-    rows, values = present(rows, lambda own: one_number_per_row(Evaluator({}), nodes[0], own))
+    rows, values = rows.present(lambda own: one_number_per_row(Evaluator({}), nodes[0], own))
     if not len(rows):
         raise DataError(f"Every row lacks {outcome}.")
     return rows, values
-
-
-def present(rows: Rows, read: Callable[[Rows], Array]) -> tuple[Rows, Array]:
-    """The rows that have all that is read, and what is read from them."""
-    while len(rows):
-        try:
-            return rows, read(rows)
-        except MissingValues as missing:
-            rows = rows.keep(~missing.where)
-    return rows, np.zeros(0)
 
 
 def times(rows: Rows) -> Array:

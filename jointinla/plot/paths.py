@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.compiler.history import responses
 from jointinla.compiler.new_data import NewData
-from jointinla.compiler.responses import read_response
 from jointinla.compiler.rows import Rows
 from jointinla.errors import ArgumentError, DataError, require_choice, some
 from jointinla.formula.syntax import names_in
@@ -15,7 +15,7 @@ from jointinla.formula.values import level_name
 from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
-from jointinla.plot.data import present, times
+from jointinla.plot.data import times
 from jointinla.results import arguments
 from jointinla.results.fit import Fit
 
@@ -84,11 +84,8 @@ def _history(fit: Fit, name: str, subject: Any, given: Any) -> tuple[Array, Arra
     if not pd.api.types.is_scalar(subject) or subject not in ids:
         where = "the fitted data" if given is None else "given"
         raise ArgumentError(f"There is no subject {subject!r} in {where}. The ids are {some(ids.tolist())}.")
-    written = seen.written
-    if rows is None or not any(own.name in rows.table for own in names_in(written.node)):
+    if rows is None or not any(own.name in rows.table for own in names_in(seen.written.node)):
         return np.zeros(0), np.zeros(0)
-    rows, y = present(
-        rows.keep(dataset.subjects(rows.table, "A path")[rows.positions] == known[ids.get_loc(subject)]),
-        lambda own: read_response(written.evaluate, written.node, seen.family, own, written.levels).values,
-    )
-    return times(rows), y if y.ndim == 1 else y[:, 0] / np.where(y.any(axis=1), y.sum(axis=1), np.nan)
+    own = dataset.subjects(rows.table, "A path")[rows.positions] == known[ids.get_loc(subject)]
+    y, rows = responses(seen, rows.keep(own))
+    return times(rows), y if y.ndim == 1 else y[:, 0] / y.sum(axis=1)

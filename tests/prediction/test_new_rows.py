@@ -96,6 +96,13 @@ def test_a_history_is_read_as_the_fit_read_its_responses(data):
         fit.predict(rows, history.drop(columns="n"))
 
 
+@pytest.mark.parametrize("response", ["cbind(s, 6 - s)", "cbind(2 * half - s, s)"])
+def test_constant_trials_need_no_column(data, response):
+    table = data.assign(s=(3 + data["x"]).round().clip(0, 6))
+    fit, rows = ji.fit(f"s: {response} ~ t", table, family="binomial", env={"half": 3}), {"t": [0, 1]}
+    np.testing.assert_allclose(fit.predict(rows, kind="observation")["mean"], 6 * fit.predict(rows)["mean"])
+
+
 ROW = {"id": [10], "t": [1.0], "arm": ["A"], "w": [0.0]}
 
 

@@ -1,5 +1,6 @@
 """The draws that predictions are made from: the posterior's, updated by any history of new subjects."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,13 @@ from scipy import special
 
 from jointinla.compiler.history import History
 from jointinla.engines.units import Units
+from jointinla.errors import AccuracyWarning, some
 from jointinla.model.arrays import Array
 from jointinla.results.result import Draws
 
 _MOST_DRAWS, _CELLS = 8192, 2**24
 _SEED = 1  # not that of the posterior's draws, or the new effects would repeat their noise
-_LEAST_EFFICIENCY = 0.1  # effective draws per draw, below which the weights are tempered
+_ENOUGH_SHARE, _ENOUGH_DRAWS = 0.1, 100  # effective draws; below both, the weights are tempered
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,16 @@ class Evidence:
         repeats, rng = int(np.clip(_CELLS // nodes.size, 1, _MOST_DRAWS // count)), np.random.default_rng(_SEED)
         logs = np.vstack([units.log_likelihood(latent.theta, nodes), np.zeros(count)])
         new = np.hstack([units.draw(latent.theta, nodes, rng) for _ in range(repeats)])
-        return Evidence(np.tile(latent.theta, repeats), np.tile(_tempered(logs), repeats) / repeats, latent.nodes, new)
+        weights, far = _tempered(logs)
+        if len(far):
+            warnings.warn(
+                f"The history of {some(history.subjects(far).tolist())} in given would change the fit's parameters too "
+                "much to follow without a refit, so the prediction may be off and too narrow. Check those values, "
+                "or add them to the data and fit again.",
+                AccuracyWarning,
+                stacklevel=5,
+            )
+        return Evidence(np.tile(latent.theta, repeats), np.tile(weights, repeats) / repeats, latent.nodes, new)
 
     def nodes(self, chosen: Array) -> Array:
         """Some nodes, in increasing order. The history's are numbered after the fitted ones."""
@@ -44,12 +55,12 @@ class Evidence:
         return np.vstack([fitted, self._new[chosen[chosen >= size] - size]])
 
 
-def _tempered(logs: Array) -> Array:
-    """A history that is far out would leave its weight on a few draws. It then moves the parameters only part way."""
-    logs = np.where(np.isfinite(logs), logs, -1e300)
-    weights, rows = np.empty_like(logs), np.arange(len(logs))
+def _tempered(logs: Array) -> tuple[Array, Array]:
+    """The weights, and the units that are so far out that theirs had to be spread over more draws."""
+    logs, least = np.where(np.isfinite(logs), logs, -1e300), min(_ENOUGH_SHARE * logs.shape[1], _ENOUGH_DRAWS)
+    weights, rows, far = np.empty_like(logs), np.arange(len(logs)), np.zeros(len(logs), bool)
     while len(rows):
         weights[rows] = special.softmax(logs[rows], axis=1)
-        rows = rows[1 / np.sum(weights[rows] ** 2, axis=1) < _LEAST_EFFICIENCY * logs.shape[1]]
-        logs[rows] *= 0.8
-    return weights
+        rows = rows[1 / np.sum(weights[rows] ** 2, axis=1) < least]
+        logs[rows], far[rows] = 0.8 * logs[rows], True
+    return weights, np.flatnonzero(far)

@@ -1,27 +1,30 @@
 """Predictions. Given a draw, a row's predictor is normal: a number, plus the effects of any levels not yet seen."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.history import History
 from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.model.arrays import Array
-from jointinla.model.families import Beta, Binomial, Family, Lognormal
+from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
 from jointinla.model.model import Model, Outcome, multiplier
 from jointinla.results import integrals, scales
-from jointinla.results.cumulants import Law, law_of
+from jointinla.results.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
 from jointinla.results.evidence import Evidence
 from jointinla.results.result import Draws
 from jointinla.results.statistics import STATISTICS, chunks
 from jointinla.threads import serial_blas
 
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**18
+_LEAST_DRAWS = 4096  # of unseen effects, for a table of quantiles
+_MOST_SKEWNESS, _MOST_KURTOSIS = 1, 3  # of a Gaussian outcome's predictor, for a smooth law to do
+_QUADRATIC = Gamma.variance, Lognormal.variance, NegativeBinomial.variance, Poisson.variance  # in the mean, and 0 at 0
 _BY_LINK = Family.mean, Beta.mean  # means that are the inverse link, perhaps rescaled
 
 
@@ -61,6 +64,8 @@ class Prediction:
         scalars = model.scalar_values(evidence.theta)
         self._parameters = scalars[list(self.outcome.scalars)]
         self.typical = np.median(self._parameters, axis=1)
+        mean = type(self._family).mean
+        self._exponential = mean is Lognormal.mean or (mean is Family.mean and self._family.link == "log")
 
         designs, bases = [], []
         for part in predictor.parts:
@@ -78,38 +83,60 @@ class Prediction:
         self._covariances = np.reshape(entries, (len(entries), scalars.shape[1]))
         self._loadings = np.reshape(list(predictor.unseen.values()), (len(entries), len(self._choice))).T
 
-    def law(self, spread: bool = True, shift: Array | None = None) -> Law:
-        """Of the predictor plus a `shift` for each draw. Without `spread`, unseen effects are at zero."""
-        design, basis = self._design, self._basis
+    def cumulants(self, spread: bool = True, shift: Array | None = None) -> Array:
+        """The first four of the predictor plus a `shift` for each draw. Without `spread`, unseen effects are zero."""
+        design, basis, loadings = self._design, self._basis, self._loadings
         if shift is not None:
             design = sparse.hstack([design, sparse.csr_array(np.ones((design.shape[0], 1)))], format="csr")
             basis = np.vstack([basis, shift])
-        mean, variance, third = law_of(design, basis, self._weights, self._choice)
+        found = cumulants_of(design, basis, self._weights, self._choice)
         if spread and len(self._covariances):
-            centred = self._covariances - self._covariances.mean(axis=1, keepdims=True)
-            variance = variance + np.sum(self._loadings * (self._weights @ self._covariances.T)[self._choice], axis=1)
-            third = third + 3 * np.sum(self._loadings * (design @ (basis @ centred.T)), axis=1) / basis.shape[1]
-        return Law(mean, np.maximum(variance, 0), third)
+            centred, count = self._covariances - self._covariances.mean(axis=1, keepdims=True), basis.shape[1]
+            found[1] += np.sum(loadings * (self._weights @ self._covariances.T)[self._choice], axis=1)
+            found[2] += 3 * np.sum(loadings * (design @ (basis @ centred.T)), axis=1) / count
+            found[3] += 3 * np.sum(loadings * (loadings @ (centred @ centred.T)), axis=1) / count
+        return found
+
+    def law(self, spread: bool = True, shift: Array | None = None, noisy: bool = False) -> Law | Tabled:
+        """As for `cumulants`. `noisy` adds the error of a Gaussian outcome."""
+        mean, variance, third, fourth = self.cumulants(spread, shift)
+        noise = self._parameters[0] ** 2 if noisy else np.zeros(self._basis.shape[1])
+        smooth = Law(mean, np.maximum(variance, 0) + (self._weights @ noise)[self._choice], third)
+        odd = (abs(third) > _MOST_SKEWNESS * smooth.variance**1.5) | (fourth > _MOST_KURTOSIS * smooth.variance**2)
+        rows = np.flatnonzero(odd | (not self.outcome.gaussian))
+        if not len(rows):
+            return smooth
+        quantiles, count = smooth.at(SCORES).T, max(len(noise), _LEAST_DRAWS)
+        scores = np.random.default_rng(0).permutation(special.ndtri((np.arange(count) + 0.5) / count))
+        for some, centres, variances in self._cells(rows):
+            values = self._resampled(centres if shift is None else centres + shift, some, count)
+            if noisy or (spread and variances.any()):
+                values += np.sqrt(self._resampled(variances * spread + noise, some, count)) * scores
+            quantiles[some] = quantiles_of(values)
+        return Tabled(mean, smooth.variance, quantiles)
 
     def mean(self, averaged: bool) -> Array:
         """`averaged` takes the mean over the unseen effects, and otherwise they count as uncertainty."""
-        family = self._family
+        family, averaged = self._family, averaged and len(self._covariances) > 0
         if type(family).mean in _BY_LINK and family.link == "identity":
             return scales.of_link(self.law(spread=not averaged))
-        if averaged and len(self._covariances):
-            if type(family).mean not in (*_BY_LINK, Lognormal.mean):
-                return scales.of_link(self._averaged(None))
-            law = self._averaged("log" if isinstance(family, Lognormal) else family.link)
-        else:
-            law = self.law(shift=self._shift)
-        return scales.of_mean(law, lambda eta: family.mean(eta, *self.typical))
+        if averaged and (self._exponential or type(family).mean not in _BY_LINK):
+            return scales.of_link(self._tabled(self._marginal_mean))
+        law = (
+            self._tabled(partial(integrals.marginal_predictor, family.link))
+            if averaged
+            else self.law(shift=self._shift)
+        )
+        return self._with_tails(scales.of_mean(law, lambda eta: family.mean(eta, *self.typical)), noisy=False)
 
     def observation(self, trials: Array) -> Array:
-        law, family = self.law(), self._family
         if not self.outcome.gaussian:
-            return scales.of_observation(law, family, self._parameters, trials)
-        law = law._replace(variance=law.variance + (self._weights @ self._parameters[0] ** 2)[self._choice])
-        return scales.of_mean(law, np.exp) if isinstance(family, Lognormal) else scales.of_link(law)
+            table = scales.of_observation(self.law(), self._family, self._parameters, trials)
+        elif isinstance(self._family, Lognormal):
+            table = scales.of_mean(self.law(noisy=True), np.exp)
+        else:
+            table = scales.of_link(self.law(noisy=True))
+        return self._with_tails(table, noisy=True)
 
     @cached_property
     def _shift(self) -> Array | None:
@@ -121,18 +148,58 @@ class Prediction:
         means = np.broadcast_to(family.mean(centre, *self._parameters), self._basis.shape[1])
         return np.asarray(np.interp(means, family.mean(centre + steps, *self.typical), steps))
 
-    def _averaged(self, link: str | None) -> Law:
-        """The law of the mean over unseen effects, on the scale of a link, where it is nearly normal."""
-        laws = []
-        for rows in chunks(len(self._choice), self._basis.shape[1] * (1 if link else 24), _CELLS_AT_ONCE):
-            mean = self._design[rows] @ self._basis
-            sd = np.sqrt(np.maximum(self._loadings[rows] @ self._covariances, 0))
-            if link is None:
-                values = integrals.marginal_mean(self._family, self._parameters, mean, sd)
-            else:
-                values = integrals.marginal_predictor(link, mean if self._shift is None else mean + self._shift, sd)
-            laws.append(law_of(sparse.eye_array(len(values), format="csr"), values, self._weights, self._choice[rows]))
-        return Law(*np.hstack(laws))
+    def _marginal_mean(self, mean: Array, sd: Array) -> Array:
+        if self._exponential:
+            return np.asarray(self._family.mean(mean + sd**2 / 2, *self._parameters))
+        return integrals.marginal_mean(self._family, self._parameters, mean, sd)
+
+    def _with_tails(self, table: Array, noisy: bool) -> Array:
+        """An exponential's mean and sd rest on the far tail of the unseen effects, so those are integrated exactly."""
+        if not self._exponential:
+            return table
+        for rows, centres, variances in self._cells(np.arange(len(table))):
+            weights, means = self._weights[self._choice[rows]], self._marginal_mean(centres, np.sqrt(variances))
+            mean = np.sum(weights * means, axis=1)
+            squares = (means - mean[:, None]) ** 2 + means**2 * np.expm1(variances)
+            if noisy:
+                squares += self._noise(centres, variances)
+            table[rows, 0], table[rows, 1] = mean, np.sqrt(np.sum(weights * squares, axis=1))
+        return table
+
+    def _noise(self, mean: Array, variance: Array) -> Array:
+        """The variance of a response around its exponential mean, on average over a normal predictor."""
+
+        def at(eta: Array) -> Array:
+            return np.asarray(self._family.variance(0.0, eta, *self._parameters))
+
+        if type(self._family).variance in _QUADRATIC:  # a rule of one node is then exact
+            return np.asarray(at(mean + 1.5 * variance) * np.exp(-variance))
+        return integrals.normal_mean(at, mean, np.sqrt(variance))
+
+    def _tabled(self, function: Callable[[Array, Array], Array]) -> Tabled:
+        """The law of a function of the predictor's mean and sd given a draw. It is for rows that have no history."""
+        tables = []
+        for _, centres, variances in self._cells(np.arange(len(self._choice))):
+            values = function(centres, np.sqrt(variances))
+            tables.append((values.mean(axis=1), values.var(axis=1), quantiles_of(values)))
+        return Tabled(*map(np.concatenate, zip(*tables, strict=True)))
+
+    def _cells(self, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """A few rows at a time, with the mean and the variance of the predictor for each of them and each draw."""
+        for chunk in chunks(len(rows), max(self._basis.shape[1], _LEAST_DRAWS), _CELLS_AT_ONCE):
+            some = rows[chunk]
+            unseen = self._loadings[some]
+            variances = np.maximum(unseen @ self._covariances, 0) if unseen.any() else np.zeros((len(some), 1))
+            yield some, self._design[some] @ self._basis, variances
+
+    def _resampled(self, values: Array, rows: Array, count: int) -> Array:
+        """`count` equally weighted draws for each row."""
+        if len(self._weights) == 1 and values.shape[1] == count:
+            return values
+        units, each = np.unique(self._choice[rows], return_inverse=True)
+        levels = (np.arange(count) + 0.5) / count
+        picks = np.array([np.searchsorted(np.cumsum(own), levels) for own in self._weights[units]])
+        return np.take_along_axis(values, picks[each], axis=1)
 
 
 def _labelled(table: Array, name: str, predictor: NewPredictor, effects: str) -> pd.DataFrame:

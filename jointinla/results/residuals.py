@@ -40,7 +40,7 @@ def residuals(prediction: Prediction, kind: str, rng: np.random.Generator) -> Ar
     observed, trials = (y, 1) if y.ndim == 1 else (y[:, 0], y.sum(axis=1))
     if kind == "response":
         return np.asarray(observed / trials - fitted(prediction))
-    point = prediction.law().mean, *prediction.typical
+    point = prediction.cumulants()[0], *prediction.typical
     if kind == "pearson":
         return np.asarray((observed - trials * family.mean(*point)) / np.sqrt(family.variance(y.T, *point)))
     if prediction.outcome.gaussian:  # exact, however far out

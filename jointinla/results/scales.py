@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from jointinla.model.arrays import Array
 from jointinla.model.families import Binomial, Family, StudentT
-from jointinla.results.cumulants import Law
+from jointinla.results.cumulants import Law, Tabled
 from jointinla.results.statistics import STATISTICS, chunks
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
@@ -17,11 +17,11 @@ _STEPS = 1, 0.5, 0.25, 0.125, 0.0625  # in normal scores, of the rules that mix 
 _TOLERANCE, _MOST_ROUNDS = 4e-3, 100  # in probability, before a last linear step
 
 
-def of_link(law: Law) -> Array:
+def of_link(law: Law | Tabled) -> Array:
     return np.column_stack([law.mean, np.sqrt(law.variance), *law.at(_SCORES)])
 
 
-def of_mean(law: Law, mean: Callable[[Array], Array]) -> Array:
+def of_mean(law: Law | Tabled, mean: Callable[[Array], Array]) -> Array:
     """`mean` is increasing, so it carries the quantiles over."""
     table, (scores, weights) = np.empty((len(law.mean), len(STATISTICS))), _rule(0.25, 8)
     for rows in chunks(len(table), len(scores), _CELLS_AT_ONCE):
@@ -32,7 +32,7 @@ def of_mean(law: Law, mean: Callable[[Array], Array]) -> Array:
     return table
 
 
-def of_observation(law: Law, family: Family, draws: Array, trials: Array) -> Array:
+def of_observation(law: Law | Tabled, family: Family, draws: Array, trials: Array) -> Array:
     """`draws` are of the family's parameters. A binomial counts the successes among its `trials`."""
     table, points = np.empty((len(law.mean), len(STATISTICS))), _sigma_points(draws)
     steps = np.searchsorted(-np.array(_STEPS[:-1]), -_blur(law, family, np.median(draws, axis=1), trials))
@@ -47,7 +47,7 @@ def of_observation(law: Law, family: Family, draws: Array, trials: Array) -> Arr
 class _Mixture:
     """The response's law, mixed over its predictor and some equally weighted values of its parameters."""
 
-    def __init__(self, law: Law, family: Family, points: Array, trials: Array, step: float) -> None:
+    def __init__(self, law: Law | Tabled, family: Family, points: Array, trials: Array, step: float) -> None:
         self._law, self._family, self._points, self._trials = law, family, points, trials
         scores, self._weights = _rule(step, 4)
         self._eta = law.at(scores)
@@ -102,7 +102,7 @@ def _form(family: Family, y: Array | float, trials: Array) -> Array:
     return np.array([y, trials - y]) if isinstance(family, Binomial) else y
 
 
-def _blur(law: Law, family: Family, parameters: Array, trials: Array) -> Array:
+def _blur(law: Law | Tabled, family: Family, parameters: Array, trials: Array) -> Array:
     """The least noise of a response, in sds of its predictor: the step that a rule needs to see a smooth function."""
     eta = law.at(np.array([-2.0, 0, 2]))
     slope = trials * (family.mean(eta + 0.01 * law.variance**0.5, *parameters) - family.mean(eta, *parameters)) / 0.01

@@ -93,8 +93,7 @@ def test_a_history_matches_a_refit(formula, family):
     options = {"family": family, "time": "t", "subject": "id"}
     fit, refit = ji.fit(formula, data, **options), ji.fit(formula, pd.concat([data, history]), **options)
     found = fit.predict(own, history, kind="link")
-    # Both sides have Monte Carlo error, which is largest in the limits.
-    assert_close(found, refit.predict(own, kind="link"), np.tile([0.07, 0.05, 0.15, 0.07, 0.15], (len(found), 1)))
+    assert_close(found, refit.predict(own, kind="link"), np.tile([0.07, 0.05, 0.1, 0.07, 0.1], (len(found), 1)))
     # The id of a fitted subject changes nothing.
     assert_close(fit.predict(own.assign(id=4), history.assign(id=4), kind="link"), found, 1e-6)
 
@@ -182,3 +181,59 @@ def test_posterior_draws_agree_with_the_intervals():
             assert np.all((values < limit).mean(axis=1) - 0.012 < level)
             assert np.all((values <= limit).mean(axis=1) + 0.012 > level)
     assert fit.simulate(1, 3).equals(fit.simulate(1, 3))
+
+
+def test_a_subject_who_is_always_zero_matches_quadrature(toenail):
+    data, scores = ji.datasets.toenail(), np.linspace(-6, 6, 401)
+    draws, table, errors = toenail.sample(300, seed=0), toenail.predict(), []
+    healthy = data[(data.groupby("id")["y"].transform("sum") == 0) & (data["trt"] == 0)]
+    for _, own in list(healthy.groupby("id"))[:15]:
+        level = draws[["y~Intercept"]].to_numpy() + np.outer(draws["sd(y~Intercept|id)"], scores)
+        eta = level + np.outer(own["t"], draws["y~t"])[:, :, None]
+        weights = special.softmax(-np.logaddexp(0, eta).sum(axis=0) - scores**2 / 2, axis=1).ravel() / len(draws)
+        share, found = special.expit(eta[0]).ravel(), table.loc[own.index[0]]
+        order, sd = np.argsort(share), np.sqrt(np.cov(share, aweights=weights))
+        errors.append((found["q975"] - np.interp(0.975, np.cumsum(weights[order]), share[order])) / sd)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.2
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "lognormal"])
+def test_wide_new_effects_under_a_log_link_match_their_closed_form(family):
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(25), 4)
+    y = np.exp(2 + rng.normal(0, 1.5, 25)[ids] + rng.normal(0, 0.3, 100))
+    fit = ji.fit("y ~ f(id)", {"id": ids, "y": np.ceil(y)}, family=family)
+    # These moments rest on the largest sds among the draws, so the truth takes the same draws.
+    (theta, nodes), model = fit._draws, fit.model.model
+    values = dict(zip(fit.hyper.index, model.values(theta), strict=True))
+    variance, error = values["sd(y~Intercept|id)"] ** 2, values.get("sigma(y)", 0) ** 2
+    first, second = (np.exp(k * (nodes[0] + error / 2) + k**2 * variance / 2) for k in (1, 2))
+    noise = {"poisson": first, "gamma": second / values.get("shape(y)", 1), "lognormal": second * np.expm1(error)}
+    for kind, extra in ("mean", 0), ("observation", noise[family]):
+        found = fit.predict({"id": [-1]}, kind=kind).iloc[0]
+        assert found["mean"] == pytest.approx(first.mean())
+        assert found["sd"] == pytest.approx(np.sqrt(np.mean(second + extra) - first.mean() ** 2))
+    assert fit.predict({"id": [-1]}, effects="population")["mean"].item() == pytest.approx(first.mean())
+
+
+def test_limits_hold_when_few_groups_give_heavy_tails():
+    data = cohort(3, 0)
+    fit = ji.fit("x ~ f(id)", data, priors={"sd(*)": "lognormal(0, 2)", "x~*": "normal(0, 1000)"})
+    draws = fit.sample(100_000, seed=0)
+    values = np.random.default_rng(0).normal(draws["x~Intercept"], draws["sd(x~Intercept|id)"])
+    found = fit.predict({"id": [-1]})[["q025", "q975"]].iloc[0]
+    assert [np.mean(values < limit) for limit in found] == pytest.approx([0.025, 0.975], abs=0.006)
+
+
+def test_a_history_that_needs_a_refit_is_named():
+    fit = ji.fit("x ~ t + f(id)", cohort(20, 0))
+    history = pd.DataFrame({"id": ["Ann", "Ann", "Bob", "Bob"], "t": [0, 1, 0, 1], "x": [2, 3, -9, 14]})
+    with pytest.warns(ji.AccuracyWarning, match="history of 'Bob' in given.*fit again") as caught:
+        fit.predict(given=history)
+    assert caught[0].filename == __file__
+
+
+def test_a_binary_row_does_not_depend_on_the_others(toenail):
+    rows = pd.DataFrame({"trt": 0, "t": [3, -40, 500, 7]})
+    for options in {"effects": "population"}, {}, {"kind": "link"}:
+        among, alone = toenail.predict(rows, **options), toenail.predict(rows[:1], **options)
+        pd.testing.assert_frame_equal(among[:1], alone, rtol=1e-10, atol=0)

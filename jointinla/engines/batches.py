@@ -15,7 +15,7 @@ def in_batches(
     step: Callable[[Array], tuple[Array, Array]], theta: Array, rows: int, cells: int
 ) -> tuple[Array, Array]:
     """`step` gives a log density and `rows` more rows, at `cells` numbers for each theta. A failure gets no mass."""
-    points, size = theta.shape[1], _LEAST * max(1, _CELLS_AT_ONCE // _LEAST // cells)
+    points, size = theta.shape[1], _LEAST * max(1, _CELLS_AT_ONCE // _LEAST // max(cells, 1))
     log_density, extra = np.empty(points), np.empty((rows, points))
     with np.errstate(all="ignore"):  # far-out thetas overflow
         for batch in (slice(start, start + size) for start in range(0, points, size)):

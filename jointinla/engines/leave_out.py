@@ -4,16 +4,17 @@ The posterior without a unit is the full one over the unit's density. Where thos
 taken, then draws that are moved toward that posterior, and at last the model is fitted without the unit.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
 
 from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Posterior
-from jointinla.errors import ConvergenceError
+from jointinla.errors import AccuracyWarning, ConvergenceError
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 
@@ -48,7 +49,9 @@ class Reweighting:
             logs = np.where(np.isneginf(log_ratio), -np.inf, log_ratio - found[0])
             top = np.maximum(self._top, logs.max(axis=-1))
             weights, shrink = np.exp(logs - top[:, None]), np.exp(self._top - top)
-            sums = np.vstack([weights.sum(axis=-1), np.einsum("kub,ub->ku", np.nan_to_num(found[1:]), weights)])
+            sums = np.vstack(
+                [weights.sum(axis=-1), np.einsum("kub,ub->ku", np.where(weights > 0, found[1:], 0), weights)]
+            )
             self._sums, self._top = self._sums * shrink + sums, top
             self._squares = self._squares * shrink**2 + np.einsum("ub,ub->u", weights, weights)
         self._count += found.shape[-1]
@@ -97,10 +100,30 @@ def _by_moving(
     return None
 
 
-def without(model: Model, kept: list[Array]) -> Posterior | None:
-    """The posterior given these rows of each outcome, under the same priors; None if it is improper."""
-    outcomes = tuple(outcome.keep(rows) for outcome, rows in zip(model.outcomes, kept, strict=True))
-    try:
-        return INLA().fit(replace(model, outcomes=outcomes), lambda stage: None)
-    except ConvergenceError:
-        return None
+class Refits:
+    """All are by the default engine, whichever made the fit: the errors of two engines would not cancel."""
+
+    def __init__(self, model: Model, flat: bool) -> None:
+        self._model, self._flat = model, flat
+
+    def without(self, kept: list[Array]) -> tuple[float, Posterior | None]:
+        """Given these rows of each outcome: the log density of the others, and the posterior unless it is improper."""
+        outcomes = tuple(outcome.keep(rows) for outcome, rows in zip(self._model.outcomes, kept, strict=True))
+        try:
+            rest = _fit(replace(self._model, outcomes=outcomes))
+        except ConvergenceError:
+            if not self._flat:
+                raise
+            return -np.inf, None
+        return self._log_evidence - rest.log_evidence, rest
+
+    @cached_property
+    def _log_evidence(self) -> float:
+        return _fit(self._model).log_evidence
+
+
+def _fit(model: Model) -> Posterior:
+    posterior = INLA().uncorrected(model, lambda stage: None)
+    if not posterior.diagnostics.ok:
+        warnings.warn(f"A refit to leave rows out may be off. {posterior.diagnostics!r}", AccuracyWarning, stacklevel=2)
+    return posterior

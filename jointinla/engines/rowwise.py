@@ -76,5 +76,5 @@ def _other(outcome: Outcome, own: Others, parameters: Array) -> Rowwise:
     """The thetas share one set of normal quantiles between them, a mirrored pair each."""
     points = own.centre.shape[1]
     step = np.sqrt(np.maximum(own.spread, 0)) * np.abs(lattice.normals(1, lattice.power_of_two(2 * points))[0, :points])
-    ends = [outcome.family.cdf(outcome.columns, own.centre + sign * step, *parameters) for sign in (1, -1)]
+    ends = [outcome.family.cdf_if_any(outcome.columns, own.centre + sign * step, *parameters) for sign in (1, -1)]
     return Rowwise(*own[:5], *np.mean(ends, axis=0))

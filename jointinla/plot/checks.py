@@ -65,6 +65,8 @@ def pit(fit: Fit, outcome: str | None = None, *, bins: int = 10, ax: Axes | None
 
     name, bins = canvas.outcome(fit, outcome), arguments.count("bins", bins)
     values = fit.loo(outcome=name)["uniform_pit"].to_numpy()
+    if np.isnan(values).all():
+        raise ArgumentError(f"The family of {name!r} has no method cdf, which PIT needs. Add it to the class.")
     density, edges = np.histogram(values.clip(0, 1), bins, (0, 1), density=True)
     ax = canvas.axes(ax, f"Leave-one-out PIT of {canvas.response(fit, name)}", "Density")
     low, high = np.multiply(binom.interval(0.95, len(values), 1 / bins), bins / len(values))

@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from jointinla.engines.leave_out import Refits
 from jointinla.errors import ArgumentError, require_choice
+from jointinla.results import priors
 from jointinla.results.criteria import Scores, score_rows
 from jointinla.results.result import Result
 from jointinla.results.subjects_out import subjects_out
@@ -42,7 +44,7 @@ class Checking(Result):
         if outcome is not None:
             require_choice("sub-model", outcome, self.model.observed)
         if by is not None:
-            return subjects_out(self.model, self.posterior, by, outcome)
+            return subjects_out(self.model, self.posterior, self._refits, by, outcome)
         scores, table = self._scores, self.model.rows[["outcome", "row"]]
         share = np.random.default_rng(0).random(len(table))
         table = table.assign(
@@ -58,4 +60,8 @@ class Checking(Result):
     @cached_property
     @serial_blas
     def _scores(self) -> Scores:
-        return score_rows(self.model.model, self.posterior)
+        return score_rows(self.model.model, self.posterior, self._refits)
+
+    @cached_property
+    def _refits(self) -> Refits:
+        return Refits(self.model.model, flat=bool(priors.flat(self.model)))

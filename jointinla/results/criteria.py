@@ -31,7 +31,7 @@ class Scores(NamedTuple):
     up_to: Array
 
 
-def score_rows(model: Model, posterior: Posterior) -> Scores:
+def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits) -> Scores:
     rows, size = int(_starts(model)[-1]), len(posterior.points.theta)
     # The fewer the rows, the more each one's scores change over the posterior, and the less a theta costs.
     affordable = _SECONDS / (posterior.conditional.cost + _SECONDS_PER_ROW * rows)
@@ -40,7 +40,7 @@ def score_rows(model: Model, posterior: Posterior) -> Scores:
     # Each part costs a pass over the field. That is little for Gaussian rows, and keeps their arrays in the cache.
     count = min(_MOST_PARTS, -(-rows // _ROWS_AT_ONCE)) if all(own.gaussian for own in model.outcomes) else 1
     with np.errstate(all="ignore"):
-        found = [_averages(model, posterior, theta, own) for own in np.array_split(np.arange(rows), count)]
+        found = [_averages(model, posterior, refits, theta, own) for own in np.array_split(np.arange(rows), count)]
         predictor, mean, p_waic, fit, log_cpo, below, up_to = np.hstack(found)
     values = model.scalar_values(posterior.mode[:, None])
     by_outcome = zip(model.outcomes, np.split(predictor[:, None], _starts(model)[1:-1]), strict=True)
@@ -49,7 +49,7 @@ def score_rows(model: Model, posterior: Posterior) -> Scores:
     return Scores(p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(model, log_cpo, below, up_to))
 
 
-def _averages(model: Model, posterior: Posterior, theta: Array, rows: Array) -> Array:
+def _averages(model: Model, posterior: Posterior, refits: leave_out.Refits, theta: Array, rows: Array) -> Array:
     """The fields of `Rowwise`, with theta integrated out."""
     rowwise, first = posterior.conditional.rowwise(_by_outcome(model, rows)), leave_out.Reweighting()
     sums, centre = np.zeros((4, len(rows))), np.zeros((len(rows), 1))
@@ -61,7 +61,7 @@ def _averages(model: Model, posterior: Posterior, theta: Array, rows: Array) -> 
         sums += np.array([part.sum(axis=1) for part in parts]) / theta.shape[1]
         first.add(np.array(own[-3:]))
     (predictor, level, square, density), centre = sums, centre[:, 0]
-    left_out = leave_out.settle(first, _Rows(model, posterior, rows))
+    left_out = leave_out.settle(first, _Rows(model, posterior, refits, rows))
     return np.vstack([predictor, centre + level, square - level**2, centre + np.log(density), left_out])
 
 
@@ -74,8 +74,8 @@ def _tidied(model: Model, log_cpo: Array, below: Array, up_to: Array) -> tuple[A
 
 
 class _Rows:
-    def __init__(self, model: Model, posterior: Posterior, rows: Array) -> None:
-        self._model, self._posterior, self._rows = model, posterior, rows
+    def __init__(self, model: Model, posterior: Posterior, refits: leave_out.Refits, rows: Array) -> None:
+        self._model, self._posterior, self._refits, self._rows = model, posterior, refits, rows
 
     def log_posterior(self, draws: Array) -> Array:
         return self._posterior.conditional.log_density(draws)
@@ -90,13 +90,14 @@ class _Rows:
     def refit(self, unit: int) -> Array:
         model, chosen = self._model, _by_outcome(self._model, self._rows[[unit]])
         kept = [np.delete(np.arange(len(own.response)), rows) for own, rows in zip(model.outcomes, chosen, strict=True)]
-        if (rest := leave_out.without(model, kept)) is None:
-            return np.array([-np.inf, np.nan, np.nan])
+        log_density, rest = self._refits.without(kept)
+        if rest is None:
+            return np.array([log_density, np.nan, np.nan])
         (row,) = (outcome.keep(rows) for outcome, rows in zip(model.outcomes, chosen, strict=True) if len(rows))
         theta = rest.draws.matched(_MANY)
         values, nodes = model.scalar_values(theta), rest.conditional.draw(theta, np.random.default_rng(0))
-        ends = row.family.cdf(row.columns, row.predictor(nodes, values), *values[list(row.scalars)])
-        return np.array([self._posterior.log_evidence - rest.log_evidence, *np.mean(ends, axis=(1, 2))])
+        ends = row.family.cdf_if_any(row.columns, row.predictor(nodes, values), *values[list(row.scalars)])
+        return np.array([log_density, *np.mean(ends, axis=(1, 2))])
 
 
 def _by_outcome(model: Model, rows: Array) -> list[Array]:

@@ -6,9 +6,9 @@ import numba
 import numpy as np
 from scipy import sparse, special
 
+from jointinla.engines import skewed
 from jointinla.engines.simd.compiled import kernel
 from jointinla.model.arrays import Array
-from jointinla.results import skewed
 from jointinla.threads import in_parallel
 
 _ROWS_PER_THREAD = 2000

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jointinla.engines import weighted
+from jointinla.engines import skewed, weighted
 from jointinla.engines.posterior import Moments
 from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
-from jointinla.results import mixtures, skewed
+from jointinla.results import mixtures
 
 _POINTS = 256
 _REACH = 2e-4  # the probability that a kernel estimate may leave out at each end

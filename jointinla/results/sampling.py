@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jointinla.engines import skewed
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
-from jointinla.results import skewed, statistics
+from jointinla.results import statistics
 
 _CELLS_AT_ONCE = 2**22
 _DRAWS = 4096

@@ -13,15 +13,18 @@ from jointinla.engines.posterior import Posterior
 from jointinla.engines.units import Units
 from jointinla.errors import ArgumentError, DataError, suggest
 from jointinla.model.arrays import Array
+from jointinla.model.model import Model
 
 _FEW, _MANY = 512, 4096  # draws: for all subjects, and for those that move the posterior
 _SECONDS = 2.0  # for drawing the many
 
 
-def subjects_out(compiled: CompiledModel, posterior: Posterior, by: str, outcome: str | None) -> pd.DataFrame:
+def subjects_out(
+    compiled: CompiledModel, posterior: Posterior, refits: leave_out.Refits, by: str, outcome: str | None
+) -> pd.DataFrame:
     ids, of_rows = _units_of_rows(compiled, by)
     scored = [outcome in (None, name) for name in compiled.observed]
-    question = _Subjects(compiled, posterior, of_rows, scored)
+    question = _Subjects(compiled.model, posterior, refits, of_rows, scored)
     counts = np.bincount(np.concatenate([own for own, used in zip(of_rows, scored, strict=True) if used]))
     present, first = np.flatnonzero(counts), leave_out.Reweighting()
     question.present = present
@@ -48,8 +51,11 @@ class _Subjects:
 
     present: Array
 
-    def __init__(self, compiled: CompiledModel, posterior: Posterior, of_rows: list[Array], scored: list[bool]) -> None:
-        self._model, self._posterior, self._of_rows, self._scored = compiled.model, posterior, of_rows, scored
+    def __init__(
+        self, model: Model, posterior: Posterior, refits: leave_out.Refits, of_rows: list[Array], scored: list[bool]
+    ) -> None:
+        self._model, self._posterior, self._refits = model, posterior, refits
+        self._of_rows, self._scored = of_rows, scored
         self._of_node = np.full(self._model.nodes, -1)
         touches = [
             (part.design.tocoo(), units)
@@ -99,8 +105,7 @@ class _Subjects:
             np.flatnonzero((own != self.present[unit]) | (not used))
             for own, used in zip(self._of_rows, self._scored, strict=True)
         ]
-        rest = leave_out.without(self._model, kept)
-        return np.array([-np.inf if rest is None else self._posterior.log_evidence - rest.log_evidence])
+        return np.array([self._refits.without(kept)[0]])
 
     @cached_property
     def _rest(self) -> Units:

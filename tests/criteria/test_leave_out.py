@@ -146,3 +146,10 @@ def test_bad_arguments_are_named(case):
         fitted.loo(by="idd")
     with pytest.raises(ji.ArgumentError, match="sub-model"):
         fitted.loo(outcome="z")
+
+
+def test_a_refit_is_not_set_against_the_evidence_of_another_engine(monkeypatch):
+    data = cohort("binomial", subjects=10)
+    expected = fit(data, "binomial").loo(by="id")
+    monkeypatch.setattr(leave_out, "MOST_ERROR", 0)
+    np.testing.assert_allclose(fit(data, "binomial", engine=ji.INLA(correct=False)).loo(by="id"), expected, atol=0.1)

@@ -18,7 +18,7 @@ from jointinla.engines import lattice, weighted
 from jointinla.engines.field import GaussianField
 from jointinla.engines.inla import hamiltonian, importance
 from jointinla.engines.inla.accuracy import Assessment
-from jointinla.engines.inla.mode import find_modes
+from jointinla.engines.inla.mode import Mode, find_modes
 from jointinla.engines.inla.warp import fit_warp
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Points
@@ -164,3 +164,12 @@ def test_standard_errors_of_independent_normal_draws_have_their_closed_forms():
 def test_pareto_shape_is_recovered(shape):
     weights = stats.genpareto(shape).ppf(lattice.uniforms(1, 2**15)[0])
     assert weighted.pareto_shape(weights) == pytest.approx(shape, abs=0.05)
+
+
+def test_gradients_that_overflow_when_squared_do_not_stop_the_warp():
+    def gradient(theta):
+        cliff = theta[0] > 2
+        return np.where(cliff, -1e200, -np.sum(theta**2, axis=0) / 2), np.where(cliff, -1e200, -theta)
+
+    warp = fit_warp(gradient, Mode(np.zeros(2), np.eye(2), 0.0), False, lambda stage: None)
+    assert np.abs(warp(np.zeros((2, 1)))[0]).max() < 0.2

@@ -4,13 +4,15 @@ import dense
 import numpy as np
 import pytest
 from mixed_models import MODELS, around, build, visits
+from scipy import stats
 
 import jointinla as ji
 from jointinla.engines.field import GaussianField
 from jointinla.engines.posterior import Points
+from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.strategies import STRATEGIES, Corrected
+from jointinla.engines.sites.strategies import STRATEGIES
 
 both_solvers = pytest.mark.parametrize("solver", ["arrow", "sparse"])
 
@@ -78,7 +80,47 @@ def test_expectation_propagation_mends_the_laplace_approximation_of_a_crossed_mo
 @pytest.mark.parametrize("name", ["intercept", "joint", "copy", "censored"])
 def test_gradient_of_expectation_propagation_equals_differences(name):
     propagated = SiteLaplace(GaussianField(build(name)), "auto").by(Propagation)
-    propagated.settle()
+    propagated.settle(propagated.initial())
     thetas = around(propagated.initial())
     expected = dense.differences(propagated.log_density, thetas, 1e-2)
     assert propagated.gradient(thetas)[1] == pytest.approx(expected, abs=0.05)  # the sites stop short of their limit
+
+
+@pytest.fixture(scope="module")
+def separated():
+    """The reference level has no case, so the intercept and the other level's coefficient are both unbounded."""
+    data = visits([5] * 30, seed=3).assign(exposed=np.arange(150) % 4 > 0)
+    return {"formula": "sick ~ exposed + t + f(id)", "data": data.assign(sick=data["sick"] * data["exposed"])}
+
+
+def test_a_separated_coefficient_is_as_wide_as_by_quadrature(separated):
+    expected = ji.fit(**separated, family="bernoulli")
+    found = ji.fit(**separated, family="bernoulli", engine=ji.INLA(solver="sparse"))
+    rows, total = separated["data"].head(2), {"total": lambda draws: draws.iloc[:, :2].sum(axis=1)}
+    for table in (ji.Fit.summary, lambda fit: fit.predict(rows, kind="link"), lambda fit: fit.derive(total)):
+        own, truth = table(found), table(expected)
+        assert ((own["mean"] - truth["mean"]) / truth["sd"]).abs().max() < 0.1
+        assert (own["sd"] / truth["sd"] - 1).abs().max() < 0.1
+
+
+def test_the_error_of_a_chosen_strategy_is_reported_without_hyperparameters(separated):
+    model = {"formula": "sick ~ exposed + t", "data": separated["data"], "family": "bernoulli"}
+    with pytest.warns(ji.AccuracyWarning):
+        found = ji.fit(**model, engine=ji.INLA(strategy="gaussian"))
+    truth = ji.fit(**model).fixed
+    error = ((found.fixed["mean"] - truth["mean"]) / truth["sd"]).abs().max()
+    assert found.diagnostics.laplace_error == pytest.approx(error, rel=0.15)
+
+
+@pytest.mark.parametrize("options", [{}, {"correct": False}, {"integration": "ccd"}, {"integration": "grid"}], ids=str)
+def test_models_without_a_free_parameter(options):
+    data, grid = visits([3] * 5, seed=2), np.linspace(-8, 8, 401)
+    plain = ji.fit("count ~ 0 + offset(t)", data, family="poisson", engine=ji.INLA(**options))
+    by_row = stats.poisson.logpmf(data["count"], np.exp(data["t"]))
+    assert plain.criteria()["mlik"]["total"] == pytest.approx(by_row.sum())
+    assert plain.loo(by="id")["log_density"].to_numpy() == pytest.approx(by_row.reshape(5, 3).sum(axis=1))
+
+    held = ji.fit("count ~ 0 + f(id, fixed=TRUE, initial=0)", data, family="poisson", engine=ji.INLA(**options))
+    likelihood = stats.poisson.pmf(data["count"].to_numpy().reshape(5, 3, 1), np.exp(grid)).prod(axis=1)
+    expected = np.log(likelihood @ stats.norm.pdf(grid) * (grid[1] - grid[0])).sum()
+    assert held.criteria()["mlik"]["total"] == pytest.approx(expected, abs=0.1)

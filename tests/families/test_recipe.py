@@ -42,3 +42,16 @@ def test_its_posterior(family):
         mean = np.sum(weights * values)
         sd = np.sqrt(np.sum(weights * (values - mean) ** 2))
         assert summary.loc[label, ["mean", "sd"]].tolist() == pytest.approx([mean, sd], abs=0.1 * sd)
+
+
+def test_a_density_alone_is_enough_for_the_criteria():
+    class Counts(ji.Poisson):
+        def log_density(self, y, eta):
+            return super().log_density(y, eta)
+
+    model = {"formula": "y ~ 1 + f(id)", "data": {"y": np.arange(60) % 7, "id": np.arange(60) % 14}}
+    found = ji.fit(**model, family=Counts())
+    np.testing.assert_allclose(found.criteria(), ji.fit(**model, family="poisson").criteria())
+    assert found.loo()["pit"].isna().all()
+    with pytest.raises(ji.ArgumentError, match="has no method cdf"):
+        ji.plot.pit(found)

@@ -46,24 +46,29 @@ class INLA:
 
     @serial_blas
     def fit(self, model: Model, report: Report) -> Posterior:
-        posterior = self._fit(model, report)
+        posterior = self.uncorrected(model, report)
+        if isinstance(posterior.conditional, SiteLaplace):
+            return routes.with_strategy(posterior, self.strategy, self.correct, report)
+        return posterior
+
+    def uncorrected(self, model: Model, report: Report) -> Posterior:
+        """Without the strategy, which the hyperparameters and the marginal likelihood do not depend on."""
+        posterior = self._route(GaussianField(model), report)
         held = sum(_log_prior_mass(block) for block in model.effects if len(block.free) < len(block.held))
         return replace(posterior, log_evidence=posterior.log_evidence - held)
 
-    def _fit(self, model: Model, report: Report) -> Posterior:
-        field, design = GaussianField(model), None if self.integration == "auto" else self.integration
+    def _route(self, field: GaussianField, report: Report) -> Posterior:
+        design, best = (
+            None if self.integration == "auto" else self.integration,
+            self.correct and self.strategy == "auto",
+        )
         if not (design or self.correct):
-            design = "grid" if 1 <= len(model.hyperparameters) <= 2 else "ccd"
-        if all(outcome.gaussian for outcome in model.outcomes):
+            design = "grid" if len(field.model.hyperparameters) <= 2 else "ccd"
+        if all(outcome.gaussian for outcome in field.model.outcomes):
             return routes.exactly(Laplace(field, self.solver), design, report)
-        if (
-            not design
-            and self.strategy == "auto"
-            and self.solver != "sparse"
-            and (marginal := Marginal.if_small(field))
-        ):
+        if best and not design and self.solver != "sparse" and (marginal := Marginal.if_small(field)):
             return routes.by_quadrature(marginal, report)
-        return routes.by_sites(SiteLaplace(field, self.solver), design, self.strategy, self.correct, report)
+        return routes.by_sites(SiteLaplace(field, self.solver), design, best, report)
 
 
 def _log_prior_mass(block: Effects) -> float:

@@ -18,9 +18,10 @@ from jointinla.engines.posterior import Check, Diagnostics, Moments, Posterior, 
 from jointinla.engines.quadrature import refinement
 from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.sites import errors
+from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.strategies import STRATEGIES, Corrected
+from jointinla.engines.sites.strategies import STRATEGIES, adaptive
 from jointinla.errors import ConvergenceError
 from jointinla.model.arrays import Array
 
@@ -40,20 +41,7 @@ _USE_QUADRATURE = "The default engine corrects this in full where one grouping c
 
 
 def exactly(laplace: Laplace, design: str | None, report: Report) -> Posterior:
-    modes = _modes(laplace, report)
-    result = _integrate(laplace, modes, design, report)
-    diagnostics = Diagnostics(
-        f"INLA with the {laplace.solver.name} solver; {result.method}.", tuple(result.checks), _VAGUE
-    )
-    return Posterior(
-        result.points,
-        result.coefficients,
-        laplace,
-        result.draws or result.points,
-        diagnostics,
-        result.log_integral,
-        modes[0].theta,
-    )
+    return _posterior(laplace, _modes(laplace, report), design, report)
 
 
 def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
@@ -69,10 +57,13 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
     rough = ladder.refine(_ROUGH)
     if rough is not marginal:
         modes = polish(rough, modes)
-    basins = [Basin(rough, modes, own, report) for own in range(len(modes))]
-    ladder = refinement.Ladder(rough, _spread_over(modes, [basin.warp(z)[0] for basin in basins]))
-    marginal = ladder.refine(_FINE)
-    result = _sample(marginal, basins, report)
+    if marginal.parameters:
+        basins = [Basin(rough, modes, own, report) for own in range(len(modes))]
+        ladder = refinement.Ladder(rough, _spread_over(modes, [basin.warp(z)[0] for basin in basins]))
+        marginal = ladder.refine(_FINE)
+        result = _sample(marginal, basins, report)
+    else:
+        result = _integrate(marginal, modes, None, report)
 
     found = ladder.laplace_error()
     note = (
@@ -99,30 +90,53 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
     )
 
 
-def by_sites(laplace: SiteLaplace, design: str | None, strategy: str, measure: bool, report: Report) -> Posterior:
-    """If errors are measured and no strategy is chosen, expectation propagation takes over from Laplace's method."""
+def by_sites(laplace: SiteLaplace, design: str | None, propagate: bool, report: Report) -> Posterior:
+    """The latent field is left normal given theta."""
     modes = _modes(laplace, report)
-    if propagated := measure and strategy == "auto":
+    if propagate:
         report("expectation propagation")
         modes = polish(laplace := laplace.by(Propagation), modes)
-    laplace.settle()
-    result = _integrate(laplace, modes, design, report)
-    strategy, draws = "simplified_laplace" if strategy == "auto" else strategy, result.draws or result.points
-    conditional = Corrected(laplace, STRATEGIES[strategy], result.points)
-    method = f"INLA with the {laplace.solver.name} solver and the {strategy} strategy; {result.method}."
-    diagnostics = Diagnostics(method, tuple(result.checks), _VAGUE, None, ("The Laplace error is not measured.",))
+    laplace.settle(modes[0].theta)
+    return _posterior(laplace, modes, design, report)
+
+
+def with_strategy(posterior: Posterior, strategy: str, measure: bool, report: Report) -> Posterior:
+    """Correct the latent marginals of a posterior by sites, and measure the error that is left."""
+    laplace, diagnostics = posterior.conditional, posterior.diagnostics
+    assert isinstance(laplace, SiteLaplace)
+    classical, propagated = "simplified_laplace" if strategy == "auto" else strategy, laplace.method is Propagation
+    conditional = Corrected(laplace, adaptive if propagated else STRATEGIES[classical], posterior.points)
+    method = diagnostics.method.replace(";", f" and the {'adaptive' if propagated else classical} strategy;", 1)
+    diagnostics = replace(diagnostics, method=method, laplace_error=None, notes=("The Laplace error is not measured.",))
     if measure:
         report("measuring the Laplace error")
-        found, left = errors.estimate(laplace, draws.thinned(_PROBES).theta)
+        found, left = errors.estimate(laplace, posterior.draws.thinned(_PROBES).theta)
+        found = max(found, errors.of_strategy(laplace, STRATEGIES[classical], posterior.mode[:, None]))
         done = "Expectation propagation took its place" if propagated else "The strategy was chosen, so it stays"
         check = Check(
             "estimate of the error that is left, in posterior sds", left if propagated else found, _MOST_ERROR
         )
         note = f"Laplace's approximation is off by about {found:.2f} posterior sds. {done}."
         advice = _VAGUE if check.ok else _FAR_FROM_NORMAL + _USE_QUADRATURE
-        diagnostics = Diagnostics(method, (check, *result.checks), advice, found, (note,))
-    coefficients = conditional.coefficients(result.points.theta, result.coefficients)
-    return Posterior(result.points, coefficients, conditional, draws, diagnostics, result.log_integral, modes[0].theta)
+        diagnostics = Diagnostics(method, (check, *diagnostics.checks), advice, found, (note,))
+    coefficients = conditional.coefficients(posterior.points.theta, posterior.coefficients)
+    return replace(posterior, coefficients=coefficients, conditional=conditional, diagnostics=diagnostics)
+
+
+def _posterior(laplace: Laplace, modes: Sequence[Mode], design: str | None, report: Report) -> Posterior:
+    result = _integrate(laplace, modes, design, report)
+    diagnostics = Diagnostics(
+        f"INLA with the {laplace.solver.name} solver; {result.method}.", tuple(result.checks), _VAGUE
+    )
+    return Posterior(
+        result.points,
+        result.coefficients,
+        laplace,
+        result.draws or result.points,
+        diagnostics,
+        result.log_integral,
+        modes[0].theta,
+    )
 
 
 def _modes(target: Target, report: Report) -> list[Mode]:
@@ -137,8 +151,10 @@ def _spread_over(modes: Sequence[Mode], draws: Sequence[Array]) -> Array:
 
 
 def _integrate(target: Target, modes: Sequence[Mode], design: str | None, report: Report) -> Integration:
-    if design or not target.parameters:
-        result = DESIGNS[design or "eb"](target, modes[0])
+    if not target.parameters:
+        return replace(DESIGNS["eb"](target, modes[0]), method="no hyperparameter is free")
+    if design:
+        result = DESIGNS[design](target, modes[0])
         return replace(result, method=f"{result.method}. The error of this rule is not checked")
     return _sample(target, [Basin(target, modes, own, report) for own in range(len(modes))], report)
 

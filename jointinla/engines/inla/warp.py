@@ -26,6 +26,7 @@ _MOST_DRAWS = 2048
 _TEMPER = 0.6  # the power of the weights: 0 would shun the tails, 1 would follow a few draws
 _CLOSE = 0.8  # the efficiency from which one more layer is safe unseen, and enough
 _OUTLIER = 2.0  # gradients on a cliff are cut down to this many times the usual length
+_STEEPEST = 1e50  # keeps their squares finite until then
 _NOISE = 2.0  # cubic terms whose square is under this many times their variance are dropped
 
 
@@ -132,7 +133,8 @@ def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report) -> Wa
         seen.append((efficiency, warp))
         if not np.isfinite(efficiency) or (step > 2 and efficiency < 1.05 * seen[-3][0]):
             break
-        layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), pull_back(slope) + z)
+        slope = pull_back(slope.clip(-_STEEPEST, _STEEPEST)) + z
+        layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), slope)
         warp = Warp(mode, (layer, *warp.layers))
         if efficiency > _CLOSE:
             return warp

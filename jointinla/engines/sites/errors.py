@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from jointinla.engines.posterior import Points
+from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.strategies import nudged
+from jointinla.engines.sites.strategies import Strategy, adaptive, nudged
 from jointinla.engines.weighted import harm
 from jointinla.model.arrays import Array
 
@@ -30,3 +32,15 @@ def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
                 missed += np.sum((rows @ shares) ** 2 - rows @ shares**2, axis=0) / factor
         gap = system.means(fitted.sites)[0] + fitted.log_rest - laplace.by(Newton).log_density(theta)
     return float(harm(gap + missed)), float(harm(0 * gap + missed))
+
+
+def of_strategy(laplace: SiteLaplace, strategy: Strategy, theta: Array) -> float:
+    """At one theta: the largest error in a coefficient's mean, in sds, or in the log of its sd."""
+    found = []
+    for own, chosen in (laplace.by(Newton), strategy), (laplace.by(Propagation), adaptive):
+        mean, variance, _ = Corrected(own, chosen, Points(theta, np.ones(1))).coefficients(
+            theta, own.coefficients(theta)[1]
+        )
+        found.append((mean, np.sqrt(variance)))
+    (mean, sd), (best_mean, best_sd) = found
+    return float(np.abs([(mean - best_mean) / best_sd, np.log(sd / best_sd)]).max(initial=0))

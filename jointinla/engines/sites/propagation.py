@@ -25,11 +25,11 @@ _MOMENTS = 5
 class Propagation:
     """All sites move at once. None gets a negative precision."""
 
-    def __init__(self, system: System, start: Sites) -> None:
+    def __init__(self, system: System, start: Sites, thorough: bool = False) -> None:
         self._system, self.sites = system, start
         step, last = np.ones(start.linear.shape[1]), np.inf
         before = Sites(*np.zeros_like(start))
-        for _ in range(_MOST_SWEEPS):
+        for _ in range(5 * _MOST_SWEEPS if thorough else _MOST_SWEEPS):
             self._mean, variance = system.moments(self.sites)[1:]
             self._sd = np.sqrt(variance) + 1e-50
             (log_mass, shift, square, cube, fourth), _ = self._tilt(VALUE)
@@ -38,7 +38,7 @@ class Propagation:
             precision = np.maximum(1 / own - 1, -self.sites.precision * variance)
             change = Sites(shift * (1 + precision), precision)
             mismatch = np.sum(change.linear**2 + change.precision**2 / 2, axis=0)
-            if not (mismatch > _CONVERGED).any():
+            if not (mismatch > (_CONVERGED**3 if thorough else _CONVERGED)).any():
                 break
             # Rows that share a node all correct it, and so overshoot: then successive changes point apart.
             turn = sum(np.einsum("rb,rb->b", a, b) for a, b in zip(change, before, strict=True)) / (2 * last)

@@ -45,8 +45,12 @@ class SiteLaplace(Laplace):
         other.method, other._record = method, -np.inf
         return other
 
-    def settle(self) -> None:
+    def settle(self, theta: Array) -> None:
+        """Sites creep along a separated coefficient, so later fits must start from where they end."""
         self._record = np.inf
+        if self.method is Propagation:
+            with np.errstate(all="ignore"):
+                self._start = Propagation(self.system(theta[:, None]), self._start, thorough=True).sites
 
     def system(self, theta: Array) -> System:
         return System(self.structure, self.solver, self._probes, theta)

@@ -87,6 +87,12 @@ class Family:
         """P(Y < y) and P(Y <= y), with `y` as `log_density` gets it. A censored row gives its interval's ends."""
         raise self._lacks("cdf(y, eta, *parameters)")
 
+    def cdf_if_any(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        """NaN for a family without `cdf`, whose densities can still be scored."""
+        if type(self).cdf is Family.cdf:
+            return np.full_like(eta, np.nan), np.full_like(eta, np.nan)
+        return self.cdf(y, eta, *parameters)
+
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         """In the response's units; for counts out of trials, of all the successes. It broadcasts against `y`."""
         raise self._lacks("variance(y, eta, *parameters)")

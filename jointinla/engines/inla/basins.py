@@ -30,6 +30,7 @@ class Basin:
         self.target, self._modes, self._own = target, modes, own
         self.warp = fit_warp(self._gradient, modes[own], target.cost > _EXPENSIVE, report)
         self.surrogate: Surrogate | None = None
+        self.seconds = 0.0  # spent on exact values, by the target's own estimate
 
     def settle(self, target: Target, report: Report) -> None:
         """Take the target that draws will be weighed by. It may be more accurate than the one that shaped the warp."""
@@ -45,6 +46,7 @@ class Basin:
     def _exact(self, z: Array) -> Evaluation:
         theta, log_jacobian, _ = self.warp(z)
         log_density, coefficients = self.target.coefficients(theta)
+        self.seconds += self.target.cost * len(log_density)
         return Evaluation(theta, log_jacobian, log_density + log_jacobian + self._share(theta)[0], coefficients)
 
     def _gradient(self, theta: Array) -> tuple[Array, Array]:

@@ -16,6 +16,7 @@ from jointinla.model.arrays import Array
 _LEAST_DRAWS, _MOST_DRAWS = 2048, 2**18
 _MOST_DOUBLINGS = 2  # of the first draws: one for each further layer that the warp needed
 _BUDGET = 30.0  # seconds, by the target's own estimate, after which Hamiltonian moves are the better bet
+_GAIN = 4  # how many times fewer draws than foreseen may do, since they are aimed
 _TARGETED = 3  # strata in each round
 _HOPELESS = 0.08  # the efficiency below which Hamiltonian moves are quicker
 
@@ -26,7 +27,6 @@ def importance_sample(basins: Sequence[Basin], report: Report) -> Integration:
     for sample in samples:
         report("importance sampling")
         sample.spread(_LEAST_DRAWS << int(np.clip(len(sample.basin.warp.layers) - 1, 0, _MOST_DOUBLINGS)))
-    most = min(_MOST_DRAWS, *(_BUDGET / basin.target.cost if not basin.surrogate else np.inf for basin in basins))
     while True:
         strata = [stratum for sample in samples for stratum in sample.strata]
         log_weights = np.concatenate([sample.log_weights() for sample in samples])
@@ -36,7 +36,9 @@ def importance_sample(basins: Sequence[Basin], report: Report) -> Integration:
         )
         assessment = Assessment(np.hstack([stratum.values for stratum in strata]), points.weights, RUNS)
         tail = weight_check(points.weights)
-        if (tail.ok and assessment.shortfall <= 1) or count >= most or efficiency(log_weights) < _HOPELESS:
+        seconds = sum(basin.seconds for basin in basins) * max(1, assessment.shortfall / _GAIN)
+        spent = count >= _MOST_DRAWS or seconds > _BUDGET
+        if (tail.ok and assessment.shortfall <= 1) or spent or efficiency(log_weights) < _HOPELESS:
             break
         report(f"importance sampling: adding to {count:,} draws")
         each = lattice.power_of_two(count / 6)

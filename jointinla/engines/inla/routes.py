@@ -14,11 +14,12 @@ from jointinla.engines.inla.importance import importance_sample
 from jointinla.engines.inla.mode import Mode, find_modes, polish
 from jointinla.engines.inla.target import Target
 from jointinla.engines.laplace import Laplace
-from jointinla.engines.posterior import Check, Diagnostics, Moments, Posterior, Report
+from jointinla.engines.posterior import Check, Diagnostics, Moments, Points, Posterior, Report
 from jointinla.engines.quadrature import refinement
 from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.sites import errors
 from jointinla.engines.sites.corrected import Corrected
+from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES, adaptive
@@ -111,7 +112,12 @@ def with_strategy(posterior: Posterior, strategy: str, measure: bool, report: Re
     if measure:
         report("measuring the Laplace error")
         found, left = errors.estimate(laplace, posterior.draws.thinned(_PROBES).theta)
-        found = max(found, errors.of_strategy(laplace, STRATEGIES[classical], posterior.mode[:, None]))
+        centre = Points(posterior.points.moments()[0][:, None], np.ones(1))
+        if propagated:
+            pair = Corrected(laplace.by(Newton), STRATEGIES[classical], centre), conditional
+        else:
+            pair = conditional, Corrected(laplace.by(Propagation), adaptive, centre)
+        found = max(found, errors.of_strategy(*pair))
         done = "Expectation propagation took its place" if propagated else "The strategy was chosen, so it stays"
         check = Check(
             "estimate of the error that is left, in posterior sds", left if propagated else found, _MOST_ERROR

@@ -27,6 +27,10 @@ class Corrected:
     def coefficients(self, theta: Array, gaussian: Moments) -> Moments:
         return _apply(self._of_coefficients(theta), gaussian)
 
+    def central(self) -> Moments:
+        """Of the coefficients, at the mean theta."""
+        return self.coefficients(self._centre, self._laplace.coefficients(self._centre)[1])
+
     def coefficient_root(self, theta: Array) -> tuple[Array, Array]:
         mean, root = self._laplace.coefficient_root(theta)
         (move, log_factor, _, expanded), sd = self._of_coefficients(theta), np.linalg.norm(root, axis=1)

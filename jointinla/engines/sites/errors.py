@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from jointinla.engines.posterior import Points
 from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.strategies import Strategy, adaptive, nudged
+from jointinla.engines.sites.strategies import nudged
 from jointinla.engines.weighted import harm
 from jointinla.model.arrays import Array
 
@@ -34,13 +33,8 @@ def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
     return float(harm(gap + missed)), float(harm(0 * gap + missed))
 
 
-def of_strategy(laplace: SiteLaplace, strategy: Strategy, theta: Array) -> float:
-    """At one theta: the largest error in a coefficient's mean, in sds, or in the log of its sd."""
-    found = []
-    for own, chosen in (laplace.by(Newton), strategy), (laplace.by(Propagation), adaptive):
-        mean, variance, _ = Corrected(own, chosen, Points(theta, np.ones(1))).coefficients(
-            theta, own.coefficients(theta)[1]
-        )
-        found.append((mean, np.sqrt(variance)))
-    (mean, sd), (best_mean, best_sd) = found
-    return float(np.abs([(mean - best_mean) / best_sd, np.log(sd / best_sd)]).max(initial=0))
+def of_strategy(classical: Corrected, best: Corrected) -> float:
+    """At the mean theta: the largest error in a coefficient's mean, in sds, or in the log of its sd."""
+    (mean, variance, _), (right_mean, right_variance, _) = classical.central(), best.central()
+    errors = (mean - right_mean) / np.sqrt(right_variance), np.log(variance / right_variance) / 2
+    return float(np.abs(errors).max(initial=0))

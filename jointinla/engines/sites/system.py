@@ -49,10 +49,16 @@ class Probes(NamedTuple):
 class System:
     def __init__(self, structure: Structure, solver: Solver, probes: Probes, theta: Array) -> None:
         self.structure, self.probes, self._solver = structure, probes, solver
+        self._theta, self.width = theta, solver.width
         self.weighing = structure.field.weigh(theta)
         self.shared = structure.likelihood.shared(self.weighing.values)
         self._linear, self._square = structure.predictors.weights(self.weighing.values)
         self.on_nodes = Sites(*np.zeros((2, structure.field.model.nodes, theta.shape[1])))
+
+    def take(self, columns: Array) -> "System":
+        other = System(self.structure, self._solver, self.probes, self._theta[:, columns])
+        other.on_nodes = Sites(*(part[:, columns] for part in self.on_nodes))
+        return other
 
     def derivatives(self, task: int, eta: Array, weights: Array | None = None) -> tuple[Array, Array]:
         likelihood = self.structure.likelihood

@@ -8,9 +8,9 @@ import pandas as pd
 from jointinla.engines.leave_out import Refits
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.results import priors
-from jointinla.results.criteria import Scores, score_rows
 from jointinla.results.result import Result
-from jointinla.results.subjects_out import subjects_out
+from jointinla.results.scores.rows import Scores, score_rows
+from jointinla.results.scores.subjects import subjects_out
 from jointinla.threads import serial_blas
 
 

@@ -12,14 +12,15 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
-from jointinla.results import arguments, marginals, mixtures, sampling, statistics
-from jointinla.results.association import Association
-from jointinla.results.averaged import population_averaged
+from jointinla.results import arguments
+from jointinla.results.association.averaged import population_averaged
+from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking
-from jointinla.results.combined import combined
 from jointinla.results.exporting import Exporting
 from jointinla.results.predicting import Predicting
-from jointinla.results.statistics import STATISTICS
+from jointinla.results.summaries import marginals, mixtures, sampling, statistics
+from jointinla.results.summaries.combined import combined
+from jointinla.results.summaries.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
 _EFFECT_POINTS = 32, 256  # the least and the most thetas that the random effects are mixed over

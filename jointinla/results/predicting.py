@@ -10,9 +10,11 @@ import pandas as pd
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.simulation import draw_effects
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.results import arguments, derived, prediction, residuals
-from jointinla.results.residuals import Aligned
+from jointinla.results import arguments
+from jointinla.results.prediction import prediction, residuals
+from jointinla.results.prediction.residuals import Aligned
 from jointinla.results.result import Draws, Result
+from jointinla.results.summaries import derived
 
 _LEAST_DRAWS = 256  # fewer stratified draws would miss the tails
 _FINER_DRAWS, _CELLS = (4096, 2048), 2**22

@@ -13,7 +13,8 @@ from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError
 from jointinla.model.arrays import Array
 from jointinla.model.priors import Flat, Prior
-from jointinla.results import priors, sampling, statistics
+from jointinla.results import priors
+from jointinla.results.summaries import sampling, statistics
 
 _LEAST_DRAWS, _LEAST_THETAS = 16_384, 100
 _MOST_EFFECT, _MOST_OVERLAP = 0.25, 0.8  # beyond which the prior is said to drive a parameter

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import jointinla as ji
 from jointinla.engines.inla import importance
-from jointinla.results import criteria
+from jointinla.results.scores import rows as criteria
 
 # mlik, DIC, WAIC and minus the sum of log CPO
 EXACT = {

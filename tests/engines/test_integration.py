@@ -22,7 +22,7 @@ from jointinla.engines.inla.mode import Mode, find_modes
 from jointinla.engines.inla.warp import fit_warp
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Points
-from jointinla.results.statistics import STATISTICS, of_draws, of_mixture
+from jointinla.results.summaries.statistics import STATISTICS, of_draws, of_mixture
 
 
 def quadrature(fit, *ranges, steps=260):

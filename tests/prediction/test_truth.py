@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import jointinla as ji
-from jointinla.results import scales
-from jointinla.results.cumulants import Law
+from jointinla.results.prediction import scales
+from jointinla.results.prediction.cumulants import Law
 
 STATISTICS = ["mean", "sd", "q025", "q50", "q975"]
 JOINT = "c(x, y) ~ t + f(id, ~ 1 + t)"

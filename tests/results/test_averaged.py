@@ -7,7 +7,7 @@ from result_checks import STATISTICS, assert_describes, covariance, fit_at
 from scipy import integrate, stats
 
 import jointinla as ji
-from jointinla.results import integrals
+from jointinla.results.summaries import integrals
 
 LAWS = {
     "logit": stats.logistic,

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from jointinla.engines.posterior import Moments
-from jointinla.results import marginals, statistics
+from jointinla.results.summaries import marginals, statistics
 
 SHAPES = {
     "alike": lambda rng, n: (1e6 + 0.1 * rng.normal(size=n), np.exp(0.1 * rng.normal(size=n))),

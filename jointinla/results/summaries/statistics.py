@@ -9,7 +9,7 @@ from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments
 from jointinla.model.arrays import Array
 from jointinla.model.parameters import Parameter
-from jointinla.results import mixtures
+from jointinla.results.summaries import mixtures
 
 STATISTICS = ["mean", "sd", "q025", "q50", "q975"]
 EMPTY = np.empty((0, len(STATISTICS)))

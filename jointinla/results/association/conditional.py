@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import softmax
 
 from jointinla.model.arrays import Array
-from jointinla.results.covariates import Covariate
-from jointinla.results.predictors import Key
+from jointinla.results.association.covariates import Covariate
+from jointinla.results.association.predictors import Key
 
 MOST_NON_NORMAL = 3
 _MOST_PASSES = 30

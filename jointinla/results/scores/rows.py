@@ -9,7 +9,7 @@ from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior, Rowwise
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
-from jointinla.results import statistics
+from jointinla.results.summaries import statistics
 
 _MANY = 768  # thetas, for the rows that move the posterior
 _SECONDS, _SECONDS_PER_ROW = 0.02, 1e-7

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.model.arrays import Array
-from jointinla.results.evidence import Evidence
-from jointinla.results.prediction import Prediction
+from jointinla.results.prediction.evidence import Evidence
+from jointinla.results.prediction.prediction import Prediction
 from jointinla.results.result import Draws
 from jointinla.threads import serial_blas
 

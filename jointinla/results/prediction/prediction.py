@@ -14,11 +14,12 @@ from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.model.arrays import Array
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
 from jointinla.model.model import Model, Outcome, multiplier
-from jointinla.results import integrals, scales
-from jointinla.results.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
-from jointinla.results.evidence import Evidence
+from jointinla.results.prediction import scales
+from jointinla.results.prediction.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
+from jointinla.results.prediction.evidence import Evidence
 from jointinla.results.result import Draws
-from jointinla.results.statistics import STATISTICS, chunks
+from jointinla.results.summaries import integrals
+from jointinla.results.summaries.statistics import STATISTICS, chunks
 from jointinla.threads import serial_blas
 
 _CELLS_AT_ONCE = 2**18

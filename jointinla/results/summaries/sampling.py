@@ -8,7 +8,7 @@ from jointinla.engines import skewed
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
-from jointinla.results import statistics
+from jointinla.results.summaries import statistics
 
 _CELLS_AT_ONCE = 2**22
 _DRAWS = 4096

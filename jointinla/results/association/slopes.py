@@ -16,9 +16,10 @@ from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.arrays import Array
 from jointinla.model.families import Family, Gaussian, StudentT
-from jointinla.results import conditional, integrals, population, regression, sampling, statistics
-from jointinla.results.covariates import Covariate
-from jointinla.results.predictors import Key, Parameters, Predictors
+from jointinla.results.association import conditional, population, regression
+from jointinla.results.association.covariates import Covariate
+from jointinla.results.association.predictors import Key, Parameters, Predictors
+from jointinla.results.summaries import integrals, sampling, statistics
 from jointinla.threads import serial_blas
 
 _SUBJECTS = 16  # that stand for all, away from the posterior mean

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jointinla.model.arrays import Array
-from jointinla.results import statistics
-from jointinla.results.predictors import Key, Parameters, Predictors
+from jointinla.results.association.predictors import Key, Parameters, Predictors
+from jointinla.results.summaries import statistics
 
 _CELLS_AT_ONCE = 2**17
 

@@ -10,8 +10,8 @@ from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Piece
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.model.arrays import Array
-from jointinla.results import combined, integrals, sampling, statistics
-from jointinla.results.predictors import Parameters, Predictors
+from jointinla.results.association.predictors import Parameters, Predictors
+from jointinla.results.summaries import combined, integrals, sampling, statistics
 from jointinla.threads import serial_blas
 
 _CELLS, _CELLS_AT_ONCE = 2**19, 2**20  # rows times draws

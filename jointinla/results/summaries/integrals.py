@@ -9,7 +9,7 @@ from scipy import interpolate, ndimage, special
 from jointinla.model.arrays import Array
 from jointinla.model.families import Family
 from jointinla.model.links import LINKS, ProbabilityLink
-from jointinla.results.statistics import chunks
+from jointinla.results.summaries.statistics import chunks
 
 _REACH = 5.5  # in sds
 _BEND = 2.0  # the inverse of a probability link bends within about this distance of zero

@@ -6,7 +6,7 @@ from jointinla.engines import skewed, weighted
 from jointinla.engines.posterior import Moments
 from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
-from jointinla.results import mixtures
+from jointinla.results.summaries import mixtures
 
 _POINTS = 256
 _REACH = 2e-4  # the probability that a kernel estimate may leave out at each end

@@ -10,7 +10,8 @@ from jointinla.engines.posterior import Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
-from jointinla.results import arguments, sampling, statistics
+from jointinla.results import arguments
+from jointinla.results.summaries import sampling, statistics
 
 
 def derive(model: Model, posterior: Posterior, quantities: Any) -> pd.DataFrame:

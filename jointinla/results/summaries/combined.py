@@ -19,7 +19,7 @@ from jointinla.model.arrays import Array
 from jointinla.model.effects import sds_and_correlations
 from jointinla.model.model import Factors, multiplier
 from jointinla.model.parameters import Parameter
-from jointinla.results import sampling, statistics
+from jointinla.results.summaries import sampling, statistics
 
 _CELLS_AT_ONCE = 2**22
 

@@ -7,8 +7,8 @@ from scipy.special import ndtri
 
 from jointinla.model.arrays import Array
 from jointinla.model.families import Binomial, Family, StudentT
-from jointinla.results.cumulants import Law, Tabled
-from jointinla.results.statistics import STATISTICS, chunks
+from jointinla.results.prediction.cumulants import Law, Tabled
+from jointinla.results.summaries.statistics import STATISTICS, chunks
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _SCORES = ndtri(_LEVELS)

@@ -1,0 +1,1 @@
+"""Predictions for any rows and subjects, and residuals."""

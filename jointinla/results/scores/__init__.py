@@ -1,0 +1,1 @@
+"""How well rows and subjects are predicted."""

@@ -1,0 +1,1 @@
+"""From weighted draws and mixtures to the statistics of a table."""

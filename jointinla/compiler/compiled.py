@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla import arguments
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
@@ -89,7 +90,7 @@ class CompiledModel:
         """
         if not isinstance(parameters, Mapping | pd.Series):
             raise ArgumentError('parameters must be a dict or Series by label, such as fit.summary()["mean"].')
-        responses = simulate_responses(self.model, dict(parameters), _generator(seed))
+        responses = simulate_responses(self.model, dict(parameters), arguments.generator(seed))
         written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
         for seen, response in zip(self.observed.values(), responses, strict=True):
@@ -111,7 +112,7 @@ class CompiledModel:
             raise ArgumentError(
                 f"The prior of {some(flat)} is flat, and so cannot be drawn from. Give a proper one in priors=."
             )
-        rng = _generator(seed)
+        rng = arguments.generator(seed)
         return self.replicates(*draw_prior(self.model, int(n), rng), rng)
 
     def replicates(self, scalars: Array, nodes: Array, rng: np.random.Generator) -> pd.DataFrame:
@@ -190,10 +191,3 @@ class CompiledModel:
             key = " * ".join(model.scalars[j].parameter.label for j in factors) or "1"
             stacked[key] = sparse.vstack(designs, format="csr"), np.concatenate(offsets)
         return stacked
-
-
-def _generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise ArgumentError(f"seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from None

@@ -39,7 +39,7 @@ class History:
         self._shared: dict[Group, pd.Index] = {}
         self._new: dict[Group, pd.Index] = {}
         for group in self._personal:
-            pieces = [p for _, own in self._read.values() for p in own if group_of(compiled, p) is group]
+            pieces = [p for _, own in self._read.values() for p in own if compiled.layout.group_of(p) is group]
             found = [self.fitted_levels(group, piece) for piece in pieces]
             # With one fitted level always, so that no block is empty.
             self._shared[group] = pd.Index(np.setdiff1d(np.concatenate([[0], *found]), [-1]))
@@ -124,7 +124,8 @@ class History:
             rows = pieces[0].rows
             subjects[name] = size + self._data.subjects(rows.table, "given=")[rows.positions]
             for piece, (block, own_block) in product(pieces, enumerate(self._compiled.layout.blocks)):
-                if group_of(self._compiled, piece) is own_block.group:  # also if only another outcome uses the block
+                # Also if only another outcome uses the block.
+                if self._compiled.layout.group_of(piece) is own_block.group:
                     first = self._place(block, piece)
                     own = np.array([subjects[name], first])[:, self.source[first] < 0]
                     edges += [own + np.array([[0], [j]]) for j in range(self._blocks[block].size)]
@@ -133,12 +134,6 @@ class History:
         units = pd.Index(np.unique(labels[np.concatenate(list(subjects.values()))])).get_indexer(labels)
         self.of_node, self._of_subject = units[:size], units[size:]
         self.of_rows = [units[own] for own in subjects.values()]
-
-
-def group_of(compiled: CompiledModel, piece: Piece) -> Group | None:
-    if piece.target is None or piece.index is None:
-        return None
-    return compiled.layout.blocks[compiled.layout.places[piece.target][0][0]].group
 
 
 def ids(piece: Piece, where: Array) -> list[tuple[Any, ...]]:
@@ -170,7 +165,7 @@ def _is_personal(compiled: CompiledModel, group: Group) -> bool:
     pairs = [np.zeros((2, 0), int)]
     for seen in compiled.observed.values():
         for piece in seen.pieces:
-            if piece.index is not None and group_of(compiled, piece) is group and not piece.copied:
+            if piece.index is not None and compiled.layout.group_of(piece) is group and not piece.copied:
                 subjects = compiled.dataset.subjects(seen.rows.table, "given=")[seen.rows.positions]
                 pairs.append(np.array([group.find(piece.rows, piece.index), subjects]))
     levels, subjects = np.hstack(pairs)

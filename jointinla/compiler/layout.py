@@ -96,6 +96,11 @@ class Layout:
     def factors(self, piece: Piece) -> Factors:
         return tuple(sorted(self._scale_positions[scale.parameter.label] for scale in piece.scales))
 
+    def group_of(self, piece: Piece) -> Group | None:
+        if piece.target is None or piece.index is None:
+            return None
+        return self.blocks[self.places[piece.target][0][0]].group
+
     def stack(self, pieces: Sequence[Piece], place: Placer | None = None, size: int = 0) -> tuple[Part, ...]:
         """Add up the pieces, with one part for each product of factors. `place` puts them in another field's nodes."""
         rows = len(pieces[0].rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
-from jointinla.compiler.history import History, group_of, ids
+from jointinla.compiler.history import History, ids
 from jointinla.errors import DataError
 from jointinla.model.arrays import Array
 from jointinla.model.model import Factors
@@ -51,7 +51,7 @@ class NewPredictor:
 
     def _place(self, number: int, piece: Piece) -> Array:
         block, history, rows = self._compiled.layout.blocks[number], self._history, piece.rows
-        assert piece.index is not None and group_of(self._compiled, piece) is block.group
+        assert piece.index is not None and self._compiled.layout.group_of(piece) is block.group
         if not self._personal:
             return np.full(len(rows), -1)
         for name in piece.index.key:

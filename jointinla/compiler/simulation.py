@@ -27,7 +27,7 @@ def draw_effects(model: Model, roots: Sequence[Array], coefficients: Array, rng:
 
 def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generator) -> Array:
     """New responses for the stacked rows, with a column for each draw. A binomial gives its successes."""
-    stops = np.cumsum([len(outcome.response) for outcome in model.outcomes])
+    stops = model.row_starts[1:]
     found = np.empty((stops[-1], nodes.shape[1]))
     for outcome, own in zip(model.outcomes, np.split(found, stops[:-1]), strict=True):
         family, reach = outcome.family, _REACH.get(outcome.family.link, np.inf)
@@ -68,7 +68,7 @@ def _draw_response(outcome: Outcome, eta: Array, parameters: list[float], rng: n
 
 
 def _check(model: Model, values: Mapping[str, float]) -> None:
-    kinds = {parameter.label: parameter.kind for parameter in (*model.coefficients.parameters, *model.hyperparameters)}
+    kinds = {parameter.label: parameter.kind for parameter in model.parameters}
     for label, value in values.items():
         if label not in kinds:
             raise ArgumentError(f"The model has no parameter {label!r}. {suggest(label, kinds)}")

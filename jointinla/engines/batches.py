@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jointinla.engines.simd.lanes import WIDTH
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 
 _CELLS_AT_ONCE = 2**17  # keeps a batch's temporary arrays in the processor's cache
 _LEAST = 2 * WIDTH
@@ -15,10 +15,10 @@ def in_batches(
     step: Callable[[Array], tuple[Array, Array]], theta: Array, rows: int, cells: int
 ) -> tuple[Array, Array]:
     """`step` gives a log density and `rows` more rows, at `cells` numbers for each theta. A failure gets no mass."""
-    points, size = theta.shape[1], _LEAST * max(1, _CELLS_AT_ONCE // _LEAST // max(cells, 1))
+    points = theta.shape[1]
     log_density, extra = np.empty(points), np.empty((rows, points))
     with np.errstate(all="ignore"):  # far-out thetas overflow
-        for batch in (slice(start, start + size) for start in range(0, points, size)):
+        for batch in chunks(points, cells, _CELLS_AT_ONCE, _LEAST):
             log_density[batch], extra[:, batch] = step(theta[:, batch])
     failed = ~(np.isfinite(log_density) & np.isfinite(extra).all(axis=0))
     log_density[failed], extra[:, failed] = -np.inf, 0.0

@@ -11,7 +11,7 @@ from jointinla.engines.quadrature import rules
 from jointinla.engines.quadrature.blocks import Blocks
 from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.quadrature.placement import TASKS
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.model import Model
 
 _CELLS_AT_ONCE = 2**19
@@ -69,8 +69,8 @@ class Units:
         levels = [adding(self._of_node[block.nodes][:: block.size])[1].sum(axis=1) for block in model.effects]
 
         found = np.empty((len(chosen), state.shape[1]))
-        step = 64 * max(1, _CELLS_AT_ONCE // 64 // max(1, len(blocks) + sum(own.shape[1] for _, own in gaussian)))
-        for batch in (slice(start, start + step) for start in range(0, state.shape[1], step)):
+        cells = len(blocks) + sum(own.shape[1] for _, own in gaussian)
+        for batch in chunks(state.shape[1], cells, _CELLS_AT_ONCE, 64):
             own = state[:, batch]
             with np.errstate(all="ignore"):
                 total, values = of_blocks @ self._fine.by_block(own, blocks), model.scalar_values(own)

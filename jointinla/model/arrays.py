@@ -1,5 +1,6 @@
 """Array types, and algebra on batches. A batch always runs along the last axis."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -30,3 +31,16 @@ def invert_lower(lower: Array) -> Array:
         if i:
             inverse[i, :i] = np.einsum("jb,jkb->kb", lower[i, :i], inverse[:i, :i]) * -inverse[i, i]
     return inverse
+
+
+def chunks(count: int, cells_each: int, most_cells: int, multiple: int = 1) -> Iterator[slice]:
+    """Slices that cover `range(count)`, and keep temporary arrays small. Their length is a multiple of `multiple`."""
+    step = multiple * max(1, most_cells // multiple // max(1, cells_each))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def places_within(group: Array) -> Array:
+    """Each item's place within its own group."""
+    places, counts = np.empty(len(group), np.int64), np.bincount(group)
+    places[np.argsort(group, kind="stable")] = np.arange(len(group)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return places

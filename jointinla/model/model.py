@@ -114,6 +114,16 @@ class Model:
         scalars = [self.scalars[j].parameter for j in self.free_scalars]
         return scalars + [parameter for block in self.effects for parameter in block.parameters]
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        """In the order of the summary."""
+        return [*self.coefficients.parameters, *self.hyperparameters]
+
+    @property
+    def row_starts(self) -> Array:
+        """Where each outcome begins among the stacked rows, and where the last ends."""
+        return np.cumsum([0, *(len(outcome.response) for outcome in self.outcomes)])
+
     def initial(self) -> Array:
         return np.concatenate([np.zeros(len(self.free_scalars)), *(block.initial() for block in self.effects)])
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from jointinla import arguments
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.plot.trend import trend
-from jointinla.results import arguments
 from jointinla.results.fit import Fit
 
 _MOST_FOR_P = 5000  # rows, beyond which the Shapiro-Wilk p-value is not accurate

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jointinla import arguments
 from jointinla.compiler.columns import one_number_per_row
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.rows import Rows
@@ -16,7 +17,6 @@ from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.plot.trend import trend
-from jointinla.results import arguments
 
 
 def trajectories(

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jointinla import arguments
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.formula.values import level_name
 from jointinla.model.priors import Flat
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
-from jointinla.results import arguments, priors
+from jointinla.results import priors
 from jointinla.results.fit import Fit
 
 _TIMES = 31

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla import arguments
 from jointinla.compiler.history import responses
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.rows import Rows
@@ -16,7 +17,6 @@ from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.plot.data import times
-from jointinla.results import arguments
 from jointinla.results.fit import Fit
 
 _TIMES = 60

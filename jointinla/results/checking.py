@@ -23,7 +23,7 @@ class Checking(Result):
         scores, names = self._scores, list(self.model.observed)
         if "total" in names:
             raise ArgumentError("The last row of the criteria is called 'total'. Give that sub-model another name.")
-        starts = np.cumsum([0, *(len(outcome.response) for outcome in self.model.model.outcomes)])[:-1]
+        starts = self.model.model.row_starts[:-1]
         by_row = np.array([scores.dic, scores.waic, -scores.log_cpo, scores.p_dic, scores.p_waic])
         sums = np.add.reduceat(by_row, starts, axis=1).T
         index = pd.Index([*names, "total"], name="outcome")

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from jointinla import arguments
 from jointinla.errors import ArgumentError
-from jointinla.results import arguments, inference_data
+from jointinla.results import inference_data
 from jointinla.results.result import Result
 from jointinla.results.sensitivity import Sensitivity
 from jointinla.threads import serial_blas

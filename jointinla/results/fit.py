@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla import arguments
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
-from jointinla.results import arguments
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking
@@ -34,7 +34,7 @@ class Fit(Checking, Predicting, Exporting):
         super().__init__(model, posterior)
         self._coefficients = model.model.coefficients.parameters
         self._hyperparameters = model.model.hyperparameters
-        self._labels = [parameter.label for parameter in (*self._coefficients, *self._hyperparameters)]
+        self._labels = [parameter.label for parameter in model.model.parameters]
 
     @property
     def diagnostics(self) -> Diagnostics:

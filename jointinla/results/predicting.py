@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla import arguments
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.simulation import draw_effects
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.results import arguments
 from jointinla.results.prediction import prediction, residuals
 from jointinla.results.prediction.residuals import Aligned
 from jointinla.results.result import Draws, Result

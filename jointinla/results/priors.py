@@ -16,13 +16,9 @@ from jointinla.model.priors import LKJ, Flat, Normal, Prior
 Labels = tuple[str, ...]
 
 
-def parameters(compiled: CompiledModel) -> list[Parameter]:
-    return [*compiled.model.coefficients.parameters, *compiled.model.hyperparameters]
-
-
 def flat(compiled: CompiledModel) -> list[Parameter]:
     """The parameters whose prior is improper."""
-    return [own for own in parameters(compiled) if compiled.chosen_priors[own.label][0].startswith(str(Flat()))]
+    return [own for own in compiled.model.parameters if compiled.chosen_priors[own.label][0].startswith(str(Flat()))]
 
 
 def log_factors(
@@ -89,7 +85,7 @@ def marginals(compiled: CompiledModel, theta: Array) -> dict[str, Prior | None]:
         tied = np.repeat([False, held[block.size :].any()], [block.size, len(held) - block.size])
         tied |= isinstance(block.prior, Wishart) and held.any()
         known += [None if tied[j] else own[j] for j in block.free]
-    return dict(zip((parameter.label for parameter in parameters(compiled)), known, strict=True))
+    return dict(zip((parameter.label for parameter in compiled.model.parameters), known, strict=True))
 
 
 def density(prior: Prior, kind: str, values: Array) -> Array:

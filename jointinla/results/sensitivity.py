@@ -25,7 +25,7 @@ class Sensitivity:
     """Weighted joint draws of all parameters, with each factor of the prior at each."""
 
     def __init__(self, compiled: CompiledModel, posterior: Posterior) -> None:
-        self.compiled, self.parameters = compiled, priors.parameters(compiled)
+        self.compiled, self.parameters = compiled, compiled.model.parameters
         (theta, weights), size = posterior.draws, len(compiled.model.coefficients.parameters)
         kept = np.flatnonzero(weights > 1e-200)
         # Each theta is used again with other coefficients, in mirrored pairs.

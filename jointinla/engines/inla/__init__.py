@@ -58,10 +58,8 @@ class INLA:
         return replace(posterior, log_evidence=posterior.log_evidence - held)
 
     def _route(self, field: GaussianField, report: Report) -> Posterior:
-        design, best = (
-            None if self.integration == "auto" else self.integration,
-            self.correct and self.strategy == "auto",
-        )
+        design = None if self.integration == "auto" else self.integration
+        best = self.correct and self.strategy == "auto"
         if not (design or self.correct):
             design = "grid" if len(field.model.hyperparameters) <= 2 else "ccd"
         if all(outcome.gaussian for outcome in field.model.outcomes):

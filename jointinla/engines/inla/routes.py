@@ -108,7 +108,7 @@ def with_strategy(posterior: Posterior, strategy: str, measure: bool, report: Re
     classical, propagated = "simplified_laplace" if strategy == "auto" else strategy, laplace.method is Propagation
     conditional = Corrected(laplace, adaptive if propagated else STRATEGIES[classical], posterior.points)
     method = diagnostics.method.replace(";", f" and the {'adaptive' if propagated else classical} strategy;", 1)
-    diagnostics = replace(diagnostics, method=method, laplace_error=None, notes=("The Laplace error is not measured.",))
+    diagnostics = replace(diagnostics, method=method, notes=("The Laplace error is not measured.",))
     if measure:
         report("measuring the Laplace error")
         found, left = errors.estimate(laplace, posterior.draws.thinned(_PROBES).theta)

@@ -10,7 +10,7 @@ from jointinla.engines.field import GaussianField, Monomials
 from jointinla.engines.likelihood import Likelihood
 from jointinla.engines.predictors import Predictors
 from jointinla.engines.simd.matrices import Entries
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, places_within
 
 _LOOSE_ROWS = 64
 _DEPENDENT = 1e-14  # the share of a row's squared length that others leave unexplained
@@ -65,9 +65,9 @@ class Blocks:
         self.count = len(kept) + len(runs) + 1
         self.size, self.rows = np.pad(size, (0, len(runs) + 1)), np.bincount(self.of_row, minlength=self.count)
         self.of_node, self._position = np.full(nodes + 1, self.count - 1), np.zeros(nodes + 1, np.int64)
-        self.of_node[self._own], self._position[self._own] = of_node, _places(of_node)
+        self.of_node[self._own], self._position[self._own] = of_node, places_within(of_node)
         self.order, self.place = np.lexsort([likelihood.densities.kind, self.of_row]), np.empty(rows, np.int64)
-        self.place[self.order] = _places(self.of_row[self.order])
+        self.place[self.order] = places_within(self.of_row[self.order])
 
     def spans(self, scalar_values: Array) -> tuple[Array, Array]:
         """The rank of each block's rows, and rows that span them, given factors of no special value."""
@@ -106,7 +106,7 @@ class Blocks:
             _, row, node, _ = probes.entries
             home = np.arange(probes.rows) % self.count  # any block will do for a row that touches none
             home[row[self._own[node]]] = self.of_node[node[self._own[node]]]
-            sets.append((probes, home, self.rows[home] + _places(home)))
+            sets.append((probes, home, self.rows[home] + places_within(home)))
             height = height + np.bincount(home, minlength=self.count)
         for predictors, home, place in sets:
             part, row, node, value = predictors.entries
@@ -127,10 +127,3 @@ class Blocks:
 
     def _column(self, node: Array, block: Array) -> Array:
         return np.where(self._own[node], self._position[node], self.size[block])
-
-
-def _places(group: Array) -> Array:
-    """Each item's place within its own group."""
-    places, counts = np.empty(len(group), np.int64), np.bincount(group)
-    places[np.argsort(group, kind="stable")] = np.arange(len(group)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return places

@@ -46,7 +46,7 @@ class Corrected:
         (move, log_factor, skewness, expanded), (mean, log_sd) = self._of_coefficients(theta), self._gaussian(theta)
         z, sd = (coefficients - mean) * np.exp(-log_sd), np.exp(log_sd)
         change = move + np.exp(log_factor) * skewed.from_normal(z, skewed.shape(skewness)) - z
-        effects = effects + self._of_effects[0] * np.sqrt(self._laplace.effects(self._centre).variance)
+        effects = effects + self._effect_moves
         return np.vstack([coefficients + expanded * sd + self._sharing @ ((change - expanded) * sd), effects])
 
     def log_density(self, theta: Array) -> Array:
@@ -75,6 +75,10 @@ class Corrected:
     @cached_property
     def _of_effects(self) -> Array:
         return self._corrections(self._centre, slice(self._fixed, self._laplace.model.nodes))
+
+    @cached_property
+    def _effect_moves(self) -> Array:
+        return np.asarray(self._of_effects[0] * np.sqrt(self._laplace.effects(self._centre).variance))
 
     def _corrections(self, theta: Array, nodes: slice) -> Array:
         with np.errstate(all="ignore"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from jointinla.engines.likelihood import ORDERS, Densities, evaluate, share
 from jointinla.engines.quadrature import rules
+from jointinla.engines.quadrature.placement import weighted
 from jointinla.engines.rowwise import Others
 from jointinla.engines.simd import lanes
 from jointinla.engines.simd.compiled import kernel
@@ -152,7 +153,7 @@ def _tilted(
                 peak = level
             weight = if_above(level - peak, spread(rules.NEGLIGIBLE), exp(level - peak), zero)
             for j in range(len(sums)):
-                of_scalars[j] += if_above(weight, zero, registers[j] * weight, zero)
+                of_scalars[j] += weighted(registers[j], weight)
             for power in range(_MOMENTS):
                 moments[power] += weight
                 weight *= spread(z)

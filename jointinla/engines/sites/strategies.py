@@ -11,7 +11,7 @@ from scipy.special import softmax
 from jointinla.engines.quadrature import rules
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.system import Sites, System
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 
 # For some nodes and each theta: the mean's move in sds, the log of the factor on the sd, the skewness, and that
 # part of the move which the expansion gives.
@@ -111,8 +111,7 @@ def _log_marginals(laplace: SiteLaplace, theta: Array, nodes: Array, z: Array) -
     node, column, _ = np.indices(z.shape).reshape(3, -1)
     node, logs = nodes[node], np.empty(z.size)
     value, precision = mean[node, column] + sd[node, column] * z.ravel(), _PIN / sd[node, column] ** 2
-    step = 32 * max(1, _CELLS_AT_ONCE // 32 // laplace.structure.forms.count)
-    for own in (slice(start, start + step) for start in range(0, z.size, step)):
+    for own in chunks(z.size, laplace.structure.forms.count, _CELLS_AT_ONCE, 32):
         system, cells = laplace.system(theta[:, column[own]]), (node[own], np.arange(len(node[own])))
         for part, pins in zip(system.on_nodes, Sites(value * precision, precision), strict=True):
             part[cells] = pins[own]

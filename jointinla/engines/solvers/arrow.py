@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from jointinla.engines.simd import lanes
 from jointinla.engines.simd.matrices import Entries
 from jointinla.engines.solvers import arrow_kernel
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, places_within
 from jointinla.model.forms import Forms
 from jointinla.threads import in_parallel
 
@@ -36,8 +36,7 @@ class Partition:
         self.block[own] = block
         self.position = np.empty(nodes + 1, np.int64)
         self.position[head] = np.arange(self.width)
-        starts = np.cumsum(self.size) - self.size
-        self.position[own[np.argsort(block, kind="stable")]] = np.arange(len(own)) - np.repeat(starts, self.size)
+        self.position[own] = places_within(block)
 
         crossing = row_in_head != column_in_head
         block, row, _, _ = self._locate(forms.row[crossing], forms.column[crossing])

@@ -9,7 +9,7 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Piece
 from jointinla.engines.posterior import Points, Posterior
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.results.association.predictors import Parameters, Predictors
 from jointinla.results.summaries import combined, integrals, sampling, statistics
 from jointinla.threads import serial_blas
@@ -41,7 +41,7 @@ def _averaged(compiled: CompiledModel, link: str, pieces: Sequence[Piece], fold:
     def coefficients(theta: Array) -> Array:
         parameters = Parameters(compiled.model, theta)
         found = combined.coefficients_at(compiled, [fold], theta, parameters.coefficients)
-        for rows in statistics.chunks(len(predictors.rows), parameters.size, _CELLS_AT_ONCE):
+        for rows in chunks(len(predictors.rows), parameters.size, _CELLS_AT_ONCE):
             mean, variance = predictors.moments(parameters, rows).values()
             found += regression[:, rows] @ (integrals.marginal_predictor(link, mean, np.sqrt(abs(variance))) - mean)
         return found

@@ -156,10 +156,9 @@ def _columns_in(dataset: Dataset, nodes: Sequence[Node]) -> set[str]:
 
 def _random(compiled: CompiledModel, name: str) -> Iterator[tuple[Piece, Index, Group]]:
     """The random pieces on the outcome's fitted rows."""
-    layout = compiled.layout
     for piece in compiled.observed[name].pieces:
-        if piece.target is not None and piece.index is not None:
-            yield piece, piece.index, layout.blocks[layout.places[piece.target][0][0]].group
+        if piece.index is not None and (group := compiled.layout.group_of(piece)) is not None:
+            yield piece, piece.index, group
 
 
 def _clock(compiled: CompiledModel, name: str, dataset: Dataset) -> Array | None:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.results.association.predictors import Key, Parameters, Predictors
-from jointinla.results.summaries import statistics
 
 _CELLS_AT_ONCE = 2**17
 
@@ -15,7 +14,7 @@ def mean_slopes(predictors: Predictors, parameters: Parameters, covariates: Sequ
     """For each draw, averaged over subjects. The outcome is the first predictor."""
     noise = [parameters.of_family[name][0] ** 2 for name in covariates]
     total = np.zeros((len(noise), parameters.size))
-    for rows in statistics.chunks(len(predictors.counts), parameters.size, _CELLS_AT_ONCE):
+    for rows in chunks(len(predictors.counts), parameters.size, _CELLS_AT_ONCE):
         total += [predictors.counts[rows] @ slope for slope in _regress(predictors.moments(parameters, rows), noise)]
     return np.asarray(total / predictors.counts.sum())
 

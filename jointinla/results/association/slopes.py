@@ -14,7 +14,7 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.rows import Rows
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError, DataError, some
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Family, Gaussian, StudentT
 from jointinla.results.association import conditional, population, regression
 from jointinla.results.association.covariates import Covariate
@@ -139,7 +139,7 @@ class Association:
             of_family = {name: np.tile(own, len(rows)) for name, own in parameters.of_family.items()}
             changes = [
                 self._change(_at(moments, cells), _at(of_family, cells), ends)
-                for cells in statistics.chunks(len(rows) * parameters.size, nodes, _NODES_AT_ONCE)
+                for cells in chunks(len(rows) * parameters.size, nodes, _NODES_AT_ONCE)
             ]
             return np.asarray(counts[None] @ np.concatenate(changes).reshape(len(rows), -1) / (step * counts.sum()))
 

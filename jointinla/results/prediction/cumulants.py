@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from jointinla.engines import skewed
+from jointinla.engines.posterior import Moments
 from jointinla.engines.simd.compiled import kernel
 from jointinla.model.arrays import Array
 from jointinla.threads import in_parallel
@@ -29,8 +30,7 @@ class Law(NamedTuple):
 
     def at(self, scores: Array) -> Array:
         """The quantiles at some normal scores, with a row for each score."""
-        sd = np.sqrt(self.variance)
-        skewness = np.divide(self.third, sd**3, out=np.zeros_like(sd), where=sd**3 > 0)
+        sd, skewness = np.sqrt(self.variance), skewed.skewness(Moments(*self))
         shape = skewed.shape(skewness.clip(-_MOST_SKEWNESS, _MOST_SKEWNESS))
         return np.asarray(self.mean + sd * skewed.from_normal(scores[:, None], shape))
 

@@ -11,7 +11,7 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.history import History
 from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_predictor import NewPredictor
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
 from jointinla.model.model import Model, Outcome, multiplier
 from jointinla.results.prediction import scales
@@ -19,7 +19,7 @@ from jointinla.results.prediction.cumulants import SCORES, Law, Tabled, cumulant
 from jointinla.results.prediction.evidence import Evidence
 from jointinla.results.result import Draws
 from jointinla.results.summaries import integrals
-from jointinla.results.summaries.statistics import STATISTICS, chunks
+from jointinla.results.summaries.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
 _CELLS_AT_ONCE = 2**18

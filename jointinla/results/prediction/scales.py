@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Binomial, Family, StudentT
 from jointinla.results.prediction.cumulants import Law, Tabled
-from jointinla.results.summaries.statistics import STATISTICS, chunks
+from jointinla.results.summaries.statistics import STATISTICS
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _SCORES = ndtri(_LEVELS)

@@ -7,9 +7,8 @@ import numpy as np
 
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior, Rowwise
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.model import Model
-from jointinla.results.summaries import statistics
 
 _MANY = 768  # thetas, for the rows that move the posterior
 _SECONDS, _SECONDS_PER_ROW = 0.02, 1e-7
@@ -32,7 +31,7 @@ class Scores(NamedTuple):
 
 
 def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits) -> Scores:
-    rows, size = int(_starts(model)[-1]), len(posterior.points.theta)
+    rows, size = int(model.row_starts[-1]), len(posterior.points.theta)
     # The fewer the rows, the more each one's scores change over the posterior, and the less a theta costs.
     affordable = _SECONDS / (posterior.conditional.cost + _SECONDS_PER_ROW * rows)
     least = max(3 * _BATCH, 8 * size) if rows < _MANY_ROWS else max(2 * _BATCH, 5 * size)
@@ -43,7 +42,7 @@ def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits) -> 
         found = [_averages(model, posterior, refits, theta, own) for own in np.array_split(np.arange(rows), count)]
         predictor, mean, p_waic, fit, log_cpo, below, up_to = np.hstack(found)
     values = model.scalar_values(posterior.mode[:, None])
-    by_outcome = zip(model.outcomes, np.split(predictor[:, None], _starts(model)[1:-1]), strict=True)
+    by_outcome = zip(model.outcomes, np.split(predictor[:, None], model.row_starts[1:-1]), strict=True)
     plugged = np.concatenate([outcome.log_density(own, values)[:, 0] for outcome, own in by_outcome])
     p_dic = 2 * (plugged - mean)
     return Scores(p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(model, log_cpo, below, up_to))
@@ -53,7 +52,7 @@ def _averages(model: Model, posterior: Posterior, refits: leave_out.Refits, thet
     """The fields of `Rowwise`, with theta integrated out."""
     rowwise, first = posterior.conditional.rowwise(_by_outcome(model, rows)), leave_out.Reweighting()
     sums, centre = np.zeros((4, len(rows))), np.zeros((len(rows), 1))
-    for batch in statistics.chunks(theta.shape[1], 1, _BATCH * max(1, _CELLS_AT_ONCE // _BATCH // len(rows))):
+    for batch in chunks(theta.shape[1], len(rows), _CELLS_AT_ONCE, _BATCH):
         own = _joined(rowwise(theta[:, batch]))
         centre = centre if batch.start else own.mean[:, :1]
         level = own.mean - centre
@@ -101,7 +100,7 @@ class _Rows:
 
 
 def _by_outcome(model: Model, rows: Array) -> list[Array]:
-    starts = _starts(model)
+    starts = model.row_starts
     return [
         own - start for own, start in zip(np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
     ]
@@ -109,7 +108,3 @@ def _by_outcome(model: Model, rows: Array) -> list[Array]:
 
 def _joined(found: list[Rowwise]) -> Rowwise:
     return Rowwise(*map(np.concatenate, zip(*found, strict=True)))
-
-
-def _starts(model: Model) -> Array:
-    return np.cumsum([0, *(len(outcome.response) for outcome in model.outcomes)])

@@ -24,10 +24,9 @@ def subjects_out(
 ) -> pd.DataFrame:
     ids, of_rows = _units_of_rows(compiled, by)
     scored = [outcome in (None, name) for name in compiled.observed]
-    question = _Subjects(compiled.model, posterior, refits, of_rows, scored)
     counts = np.bincount(np.concatenate([own for own, used in zip(of_rows, scored, strict=True) if used]))
     present, first = np.flatnonzero(counts), leave_out.Reweighting()
-    question.present = present
+    question = _Subjects(compiled.model, posterior, refits, of_rows, scored, present)
     first.add(question.evaluate(np.arange(len(present)))(question.draws(_FEW)))
     columns = {"log_density": leave_out.settle(first, question)[0], "rows": counts[present]}
     return pd.DataFrame(columns, ids[present].rename(by))
@@ -49,13 +48,17 @@ def _units_of_rows(compiled: CompiledModel, by: str) -> tuple[pd.Index, list[Arr
 class _Subjects:
     """A term is integrated out with its subjects if none of its levels is in two of them. All else is drawn."""
 
-    present: Array
-
     def __init__(
-        self, model: Model, posterior: Posterior, refits: leave_out.Refits, of_rows: list[Array], scored: list[bool]
+        self,
+        model: Model,
+        posterior: Posterior,
+        refits: leave_out.Refits,
+        of_rows: list[Array],
+        scored: list[bool],
+        present: Array,
     ) -> None:
         self._model, self._posterior, self._refits = model, posterior, refits
-        self._of_rows, self._scored = of_rows, scored
+        self._of_rows, self._scored, self._present = of_rows, scored, present
         self._of_node = np.full(self._model.nodes, -1)
         touches = [
             (part.design.tocoo(), units)
@@ -93,8 +96,8 @@ class _Subjects:
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
         def at(draws: Array) -> Array:
-            found = self._all.log_likelihood_at(draws, self.present[units])
-            return (found if all(self._scored) else found - self._rest.log_likelihood_at(draws, self.present[units]))[
+            found = self._all.log_likelihood_at(draws, self._present[units])
+            return (found if all(self._scored) else found - self._rest.log_likelihood_at(draws, self._present[units]))[
                 None
             ]
 
@@ -102,7 +105,7 @@ class _Subjects:
 
     def refit(self, unit: int) -> Array:
         kept = [
-            np.flatnonzero((own != self.present[unit]) | (not used))
+            np.flatnonzero((own != self._present[unit]) | (not used))
             for own, used in zip(self._of_rows, self._scored, strict=True)
         ]
         return np.array([self._refits.without(kept)[0]])

@@ -15,7 +15,7 @@ from jointinla.compiler.layout import covariance_parameters
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments, Posterior
 from jointinla.formula.syntax import text
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.effects import sds_and_correlations
 from jointinla.model.model import Factors, multiplier
 from jointinla.model.parameters import Parameter
@@ -132,7 +132,7 @@ def _coefficients(compiled: CompiledModel, posterior: Posterior, folds: Sequence
     maps, (theta, weights) = _coefficient_maps(compiled, folds), sampling.affordable(posterior, posterior.points)
     means, variances, thirds = np.zeros((3, len(every), len(weights)))
     skewness = sampling.skewness(posterior)
-    for chunk in statistics.chunks(len(weights), len(compiled.layout.coefficients) ** 2, _CELLS_AT_ONCE):
+    for chunk in chunks(len(weights), len(compiled.layout.coefficients) ** 2, _CELLS_AT_ONCE):
         scalars = compiled.model.scalar_values(theta[:, chunk])
         matrix = np.sum([multiplier(key, scalars)[:, None, None] * own for key, own in maps.items()], axis=0)
         mean, root = posterior.conditional.coefficient_root(theta[:, chunk])

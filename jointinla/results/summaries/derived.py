@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla import arguments
 from jointinla.engines.posterior import Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
-from jointinla.results import arguments
 from jointinla.results.summaries import sampling, statistics
 
 
@@ -23,7 +23,7 @@ def derive(model: Model, posterior: Posterior, quantities: Any) -> pd.DataFrame:
             'lambda d: d["y~t"] ** 2, or a dict of these by name.'
         )
     (points, weights), size = sampling.joint_draws(model, posterior), len(model.initial())
-    labels = [parameter.label for parameter in (*model.coefficients.parameters, *model.hyperparameters)]
+    labels = [parameter.label for parameter in model.parameters]
     draws = pd.DataFrame(np.vstack([points[size:], model.values(points[:size])]).T, columns=labels)
     values = np.array([_evaluate(name, quantity, draws) for name, quantity in quantities.items()])
     index = pd.Index(list(quantities), name="label")

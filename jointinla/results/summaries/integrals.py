@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 from scipy import interpolate, ndimage, special
 
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Family
 from jointinla.model.links import LINKS, ProbabilityLink
-from jointinla.results.summaries.statistics import chunks
 
 _REACH = 5.5  # in sds
 _BEND = 2.0  # the inverse of a probability link bends within about this distance of zero

@@ -6,9 +6,8 @@ import numpy as np
 
 from jointinla.engines import skewed
 from jointinla.engines.posterior import Points, Posterior
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.model import Model
-from jointinla.results.summaries import statistics
 
 _CELLS_AT_ONCE = 2**22
 _DRAWS = 4096
@@ -60,7 +59,7 @@ def coefficients_at(posterior: Posterior, theta: Array, chosen: Array, normal: A
     size, order = normal.shape[1], np.argsort(chosen)
     found, shape = np.empty_like(normal), skewed.shape(skewness(posterior))
     # In order of theta, so that one that is drawn many times is solved for once.
-    for chunk in statistics.chunks(len(chosen) if size else 0, size * size, _CELLS_AT_ONCE):
+    for chunk in chunks(len(chosen) if size else 0, size * size, _CELLS_AT_ONCE):
         rows = order[chunk]
         distinct, each = np.unique(chosen[rows], return_inverse=True)
         mean, root = posterior.conditional.coefficient_root(theta[:, distinct])

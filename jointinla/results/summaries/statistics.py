@@ -1,13 +1,13 @@
 """The five statistics of every table, for weighted draws and for mixtures. Each row is one quantity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.parameters import Parameter
 from jointinla.results.summaries import mixtures
 
@@ -16,12 +16,6 @@ EMPTY = np.empty((0, len(STATISTICS)))
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _CELLS_AT_ONCE = 2**16
 _MOST_COMPONENTS = 2048  # above this, pooling a mixture costs less than it saves
-
-
-def chunks(count: int, cells_each: int, most_cells: int) -> Iterator[slice]:
-    """Slices that cover `range(count)`, and keep temporary arrays small."""
-    step = max(1, most_cells // max(1, cells_each))
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def labelled(parameters: Sequence[Parameter], table: Array) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Checks on the arguments of a fit's methods. Each returns the value in the form that the methods work with."""
+"""Checks on the arguments of methods and plots. Each returns the value in the form that they work with."""
 
 import math
 from numbers import Integral, Real
@@ -41,7 +41,7 @@ def generator(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):
-        raise ArgumentError(f"seed= must be a whole number from zero up, or a NumPy Generator, not {seed!r}.") from None
+        raise ArgumentError(f"seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from None
 
 
 def _is_number(given: Any) -> bool:

@@ -26,7 +26,7 @@ _RINLA_INITIAL = 4.0
 def build_family_scalars(parameters: Sequence[Parameter], outcome: Observations, priors: Priors) -> list[Scalar]:
     defaults = outcome.family.defaults(outcome.response, Spread(outcome.sd, outcome.residual_sd))
     return [
-        Scalar(parameter, priors.choose(parameter, auto, rinla), positive=True, unit=start)
+        Scalar(parameter, priors.choose(parameter, auto, rinla), unit=start)
         for parameter, (start, auto, rinla) in zip(parameters, defaults, strict=True)
     ]
 
@@ -43,7 +43,7 @@ def build_factor(label: str, observed: Mapping[str, Observations], layout: Layou
                 raise other.copy.node.error(f'Two copies would be labelled {label}. Name their factors: scaled="name".')
     if scale.setting.fixed:
         priors.hold(scale.parameter, scale.setting.initial or 1)
-        return Scalar(scale.parameter, Flat(), positive=False, unit=1, held=scale.setting.initial)
+        return Scalar(scale.parameter, Flat(), unit=1, held=scale.setting.initial)
     if scale.copy.term is None:
         size = observed[scale.copy.source].sd
     else:  # an effect of the source's size, times the copy's columns
@@ -52,7 +52,7 @@ def build_factor(label: str, observed: Mapping[str, Observations], layout: Layou
         size = observed[piece.target[0]].sd * float(np.max(ratios) or 1)
     unit = observed[scale.parameter.outcome].sd / size
     prior = priors.choose(scale.parameter, Normal(0, FACTOR_WIDTH * unit), scale.setting.factor_prior(), bool(setters))
-    return Scalar(scale.parameter, prior, positive=False, unit=unit)
+    return Scalar(scale.parameter, prior, unit=unit)
 
 
 def build_effects(block: Block, observed: Mapping[str, Observations], priors: Priors) -> Effects:

@@ -8,6 +8,7 @@ from jointinla.errors import ArgumentError, some
 from jointinla.model import priors
 from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
+from jointinla.model.domains import POSITIVE
 from jointinla.model.effects import Effects, sds_and_correlations
 from jointinla.model.model import Model, multiplier
 
@@ -18,7 +19,8 @@ def draw_prior(model: Model, count: int, rng: np.random.Generator) -> tuple[Arra
     """The scalars and the latent field, with a column for each draw."""
     scalars = np.empty((len(model.scalars), count))
     for own, scalar in zip(scalars, model.scalars, strict=True):
-        own[:] = _draw(scalar.prior, scalar.positive, count, rng) if scalar.held is None else scalar.held
+        positive = scalar.parameter.domain == POSITIVE
+        own[:] = _draw(scalar.prior, positive, count, rng) if scalar.held is None else scalar.held
     roots = [_roots(block, count, rng) for block in model.effects]
     return scalars, draw_effects(model, roots, _coefficients(model, scalars, rng), rng)
 

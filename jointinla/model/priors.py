@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import digamma, hyp2f1, polygamma, stdtr
 
 from jointinla.model.arrays import Array
+from jointinla.model.domains import POSITIVE, Domain
 
 LOG_2PI = math.log(2 * math.pi)
 SD_WIDTH, SD_DF = 2.5, 3.0  # of the "auto" prior on a standard deviation, in units of the response's spread
@@ -31,6 +32,10 @@ class Prior:
     def mass_above_zero(self) -> float:
         """What is left when the prior is put on a positive parameter."""
         return 1.0
+
+    def mass(self, domain: Domain) -> float:
+        """What is left when the prior is put on a parameter with this range."""
+        return self.mass_above_zero() if domain == POSITIVE else 1.0
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(f'{number:.4g}' for number in astuple(self))})"

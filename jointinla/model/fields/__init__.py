@@ -1,0 +1,1 @@
+"""Latent fields: Gaussian terms whose nodes depend on their neighbours in time or space."""

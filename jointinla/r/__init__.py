@@ -1,0 +1,1 @@
+"""R's vectors, lists and tables, and the base functions that scripts use on them."""

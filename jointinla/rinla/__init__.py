@@ -1,0 +1,1 @@
+"""R-INLA's calls, fitted by our engine."""

@@ -1,0 +1,1 @@
+"""A fit under R-INLA's labels."""

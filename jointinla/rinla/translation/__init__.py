@@ -1,0 +1,1 @@
+"""From the arguments of an R-INLA call to a model."""

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from jointinla.errors import some
-from jointinla.formula import bases
+from jointinla.formula import bases, bins
 from jointinla.formula.values import Categories, level_name
 from jointinla.model.arrays import Array
 
@@ -223,6 +223,7 @@ FUNCTIONS: dict[str, Function] = {
     "poly": Function(bases.poly, learns=True),
     "bs": Function(bases.bs, learns=True),
     "ns": Function(bases.ns, learns=True),
+    "inla.group": Function(bins.group, learns=True, text=True),
     "mean": _summary(np.mean),
     "median": _summary(np.median),
     "sd": _summary(_sd),

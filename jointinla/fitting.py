@@ -14,6 +14,7 @@ from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
 from jointinla.engines.simd.compiled import on_first_compile
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
+from jointinla.model.model import Model
 from jointinla.results.fit import Fit
 from jointinla.threads import serial_blas
 
@@ -58,9 +59,7 @@ def fit(
     progress: whether to print stages to standard error; by default only once a fit has run for five seconds.
         False also silences the notice that a first run is compiling.
     """
-    engine = _engine(engine)
-    if not isinstance(progress, bool | None):
-        raise ArgumentError("progress= must be True, False or None.")
+    engine = read_engine(engine)
     compiled = build(
         formula,
         data,
@@ -73,13 +72,24 @@ def fit(
         missing=missing,
         env=env,
     )
+    posterior = run_engine(engine, compiled.model, progress)
+    return checked(compiled, replace(posterior, diagnostics=_with_separation(posterior.diagnostics, compiled)))
+
+
+def run_engine(engine: Engine, model: Model, progress: bool | None) -> Posterior:
+    if not isinstance(progress, bool | None):
+        raise ArgumentError("progress= must be True, False or None.")
     with on_first_compile(lambda: _reporter(progress is not False)(_COMPILING)):
-        posterior = engine.fit(compiled.model, _reporter(progress))
+        posterior = engine.fit(model, _reporter(progress))
     if not isinstance(posterior, Posterior):
         raise ArgumentError(f"An engine's fit method must return a ji.Posterior, not {type(posterior).__name__}.")
-    posterior = replace(posterior, diagnostics=_with_separation(posterior.diagnostics, compiled))
+    return posterior
+
+
+def checked(compiled: Any, posterior: Posterior, depth: int = 1) -> Fit:
+    """The fit, with a warning for the caller, `depth` calls up, if it failed a check."""
     if not posterior.diagnostics.ok:
-        warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=2)
+        warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=depth + 2)
     return Fit(compiled, posterior)
 
 
@@ -97,7 +107,7 @@ def _with_separation(diagnostics: Diagnostics, compiled: CompiledModel) -> Diagn
     return replace(diagnostics, notes=(*notes, *diagnostics.notes), constant_share=shares)
 
 
-def _engine(given: str | Engine) -> Engine:
+def read_engine(given: str | Engine) -> Engine:
     if isinstance(given, str):
         require_choice("engine", given, ENGINES)
         return ENGINES[given]()

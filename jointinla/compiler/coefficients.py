@@ -15,6 +15,7 @@ from jointinla.compiler.separation import find_separation
 from jointinla.errors import DataError, some
 from jointinla.model.arrays import Array
 from jointinla.model.model import Coefficients, Factors, Part
+from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LOG_2PI, Flat, Normal
 
 _RINLA_SD = math.sqrt(1000)
@@ -45,23 +46,34 @@ def build_coefficients(
                 for part in parts[name]:
                     average = np.append(part.design.sum(axis=0)[:size], part.offset.sum()) / len(part.offset)
                     rows.setdefault(part.factors, np.zeros((size, size + 1)))[j] += average
-        _require_identified(name, outcome, np.isinf(sds[own]))
-        if np.isinf(sds[own]).any():  # a prior on the average predictor leaves the intercept itself free
-            _require_finite(name, outcome, np.isinf(sds[own]) | averaged[own])
-    proper = np.isfinite(sds)
-    prior_parts = []
+        if (flat := np.isinf(sds[own])).any():
+            columns, labels = outcome.pieces[0].values, outcome.design.fixed.labels
+            if len(outcome.conditioning.aliased):
+                require_identified(name, columns, labels, flat)
+            # A prior on the average predictor leaves the intercept itself free.
+            if outcome.separation and (separation := find_separation(columns, outcome.ends, flat | averaged[own])):
+                raise unbounded(name, outcome.describe_separation(separation))
+    basis = block_diag(*(outcome.conditioning.basis * outcome.residual_sd for outcome in observed.values()))
+    return with_prior(layout.coefficients, basis, _anchor(observed, order, layout), rows, sds, layout.nodes)
+
+
+def with_prior(
+    parameters: Sequence[Parameter],
+    basis: Array,
+    anchor: Mapping[Factors, Array],
+    rows: Mapping[Factors, Array],
+    sds: Array,
+    nodes: int,
+) -> Coefficients:
+    """Each of `rows`, whose offsets come last, is normal around zero with its one of `sds`. Infinity is flat."""
+    proper, parts = np.isfinite(sds), []
     for factors, matrix in rows.items():
         standard = matrix[proper] / sds[proper, None]
-        design = sparse.csr_array(standard[:, :size])
-        design.resize(len(standard), layout.nodes)
-        prior_parts.append(Part(factors, design, standard[:, size]))
-    return Coefficients(
-        tuple(layout.coefficients),
-        block_diag(*(outcome.conditioning.basis * outcome.residual_sd for outcome in observed.values())),
-        _anchor(observed, order, layout),
-        tuple(prior_parts),
-        float(-np.sum(np.log(sds[proper]) + LOG_2PI / 2)),
-    )
+        design = sparse.csr_array(standard[:, :-1])
+        design.resize(len(standard), nodes)
+        parts.append(Part(factors, design, standard[:, -1]))
+    log_normaliser = float(-np.sum(np.log(sds[proper]) + LOG_2PI / 2))
+    return Coefficients(tuple(parameters), basis, anchor, tuple(parts), log_normaliser)
 
 
 def _anchor(observed: Mapping[str, Observations], order: Sequence[str], layout: Layout) -> dict[Factors, Array]:
@@ -84,20 +96,18 @@ def _anchor(observed: Mapping[str, Observations], order: Sequence[str], layout: 
     return anchor
 
 
-def _require_identified(name: str, outcome: Observations, flat: Array) -> None:
-    if len(outcome.conditioning.aliased) and flat.any():
-        conditioning = Conditioning(outcome.pieces[0].values[:, flat])
-        if len(conditioning.aliased):
-            labels = np.array(outcome.design.fixed.labels)[flat][conditioning.involved()]
-            raise DataError(
-                f"Outcome {name!r}: the columns {some(labels.tolist(), 10)} are collinear and have flat priors, so the "
-                "posterior is improper. Remove one of them, or give it a normal prior."
-            )
-
-
-def _require_finite(name: str, outcome: Observations, free: Array) -> None:
-    if outcome.separation and (separation := find_separation(outcome.pieces[0].values, outcome.ends, free)):
+def require_identified(name: str, columns: Array, labels: Sequence[str], flat: Array) -> None:
+    conditioning = Conditioning(columns[:, flat])
+    if len(conditioning.aliased):
+        involved = np.array(labels)[flat][conditioning.involved()]
         raise DataError(
-            f"Outcome {name!r}: there is {outcome.describe_separation(separation)}. With flat priors, nothing keeps "
-            "the coefficients finite. Give them normal priors, as the default does, or merge levels or remove a term."
+            f"Outcome {name!r}: the columns {some(involved.tolist(), 10)} are collinear and have flat priors, so the "
+            "posterior is improper. Remove one of them, or give it a normal prior."
         )
+
+
+def unbounded(name: str, separation: str) -> DataError:
+    return DataError(
+        f"Outcome {name!r}: there is {separation}. With flat priors, nothing keeps the coefficients finite. Give them "
+        "normal priors, or merge levels or remove a term."
+    )

@@ -1,6 +1,7 @@
 """Design columns for a set of terms. We evaluate each variable; formulaic codes and crosses them."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,26 +38,12 @@ class ColumnSet:
     def __call__(self, rows: Rows) -> Array:
         used = dict.fromkeys(label for term in self.terms.terms for label in term)
         values = {label: self._variable(label, rows) for label in used}
-        self._check_size(values)
+        check_size(self.terms, values)
         context = {label: _for_formulaic(value) for label, value in values.items()}
         materializer = PandasMaterializer(pd.DataFrame(index=pd.RangeIndex(len(rows))), context)
         matrix: Any = materializer.get_model_matrix(ModelSpec(self._formula, output="numpy", na_action="ignore"))
         self.labels = list(matrix.model_spec.column_names)
         return np.asarray(matrix, float)
-
-    def _check_size(self, values: dict[str, Array | Categories]) -> None:
-        widths = {label: _width(value) for label, value in values.items()}
-        if (width := sum(math.prod(widths[label] for label in term) for term in self.terms.terms)) > MOST_COLUMNS:
-            widest = max(widths, key=widths.__getitem__)
-            raise DataError(
-                f"Counting every level, these terms have {width:,} columns; the limit is {MOST_COLUMNS:,}. Cross fewer "
-                f"variables or, if {widest} with its {widths[widest]:,} is a grouping, write f({widest})."
-            )
-        for term in self.terms.terms:
-            if len(term) > MOST_CROSSED and sum(isinstance(values[name], Categories) for name in term) > MOST_CROSSED:
-                raise self.terms.variables[term[-1]].error(
-                    f"A term can cross at most {MOST_CROSSED} categorical variables. Combine some into one column."
-                )
 
     def _variable(self, label: str, rows: Rows) -> Array | Categories:
         node = self.terms.variables[label]
@@ -72,6 +59,21 @@ class ColumnSet:
         if not isinstance(value, Categories):
             raise DataError(f"{label!r} is categorical in the fitted rows, but numeric in {rows.table.title}.")
         return value.recode(levels, repr(label))
+
+
+def check_size(terms: Terms, values: Mapping[str, Array | Categories]) -> None:
+    widths = {label: _width(value) for label, value in values.items()}
+    if (width := sum(math.prod(widths[label] for label in term) for term in terms.terms)) > MOST_COLUMNS:
+        widest = max(widths, key=widths.__getitem__)
+        raise DataError(
+            f"Counting every level, these terms have {width:,} columns; the limit is {MOST_COLUMNS:,}. Cross fewer "
+            f"variables or, if {widest} with its {widths[widest]:,} is a grouping, write f({widest})."
+        )
+    for term in terms.terms:
+        if len(term) > MOST_CROSSED and sum(isinstance(values[name], Categories) for name in term) > MOST_CROSSED:
+            raise terms.variables[term[-1]].error(
+                f"A term can cross at most {MOST_CROSSED} categorical variables. Combine some into one column."
+            )
 
 
 def per_row(evaluate: Evaluator, node: Node, rows: Rows) -> Any:
@@ -130,12 +132,16 @@ def _for_formulaic(value: Array | Categories) -> Any:
         return FactorValues(dict(enumerate(value.T, 1)), kind="numerical", encoded=True)
 
     def encode(_: Any, reduced_rank: bool, **unused: Any) -> Any:
-        names = [level_name(level) for level in value.levels]
-        if not reduced_rank or value.contrast == "contr.treatment":
-            columns = {name: (value.codes == j) * 1.0 for j, name in enumerate(names) if j >= reduced_rank}
-        else:
-            coding = (PolyContrasts() if value.contrast == "contr.poly" else SumContrasts()).get_coding_matrix(names)
-            columns = {str(name): column.to_numpy()[value.codes] for name, column in coding.items()}
+        columns = coded(value, reduced_rank)
         return FactorValues({f"[{name}]": column for name, column in columns.items()}, format="{name}{field}")
 
     return FactorValues(value.codes, kind="categorical", spans_intercept=True, encoder=encode)
+
+
+def coded(value: Categories, reduced_rank: bool) -> dict[str, Array]:
+    """A column for each level, or for each contrast. A row with no level has zeros."""
+    names = [level_name(level) for level in value.levels]
+    if not reduced_rank or value.contrast == "contr.treatment":
+        return {name: (value.codes == j) * 1.0 for j, name in enumerate(names) if j >= reduced_rank}
+    coding = (PolyContrasts() if value.contrast == "contr.poly" else SumContrasts()).get_coding_matrix(names)
+    return {str(name): np.append(column, 0)[value.codes] for name, column in coding.items()}

@@ -51,6 +51,12 @@ class Conditioning:
         coefficients[self._kept] = self._root @ (response @ self.orthonormal()) / len(response)
         return coefficients
 
+    def residual_sd(self, response: Array, sd: float) -> float:
+        """What the columns leave of a response whose spread is `sd`: the scale that variances start from."""
+        rows, width = self._columns.shape
+        left = float(np.std(response - self._columns @ self.regress(response)))
+        return max(left, 1e-6 * sd) if rows > width else sd
+
     def orthonormal(self) -> Array:
         """Orthogonal columns of unit mean square, with the same span."""
         return np.asarray(self._columns[:, self._kept] @ self._root)

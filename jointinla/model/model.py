@@ -13,7 +13,7 @@ from scipy import sparse
 
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects
-from jointinla.model.families import Family, Gaussian
+from jointinla.model.families import Family
 from jointinla.model.parameters import Parameter, Scalar
 
 Factors = tuple[int, ...]  # sorted positions in `Model.scalars`; the empty product is 1
@@ -36,8 +36,7 @@ class Outcome:
 
     @property
     def gaussian(self) -> bool:
-        """Whether the working response is exactly normal. A subclass with a density of its own is not."""
-        return type(self.family).log_density is Gaussian.log_density and type(self.family).cases is Family.cases
+        return self.family.normal
 
     @cached_property
     def working(self) -> Array:

@@ -55,3 +55,15 @@ def test_a_density_alone_is_enough_for_the_criteria():
     assert found.loo()["pit"].isna().all()
     with pytest.raises(ji.ArgumentError, match="has no method cdf"):
         ji.plot.pit(found)
+
+
+def test_a_gaussian_with_its_own_density_is_not_taken_for_normal_noise():
+    class Wide(ji.Gaussian):
+        def log_density(self, y, eta, sigma):
+            return super().log_density(y, eta, 3 * sigma)
+
+    model = "c(x, y) ~ t + f(id)", ji.datasets.simulated("jmm_large")
+    wide, plain = (
+        ji.fit(*model, family={"x": own}, time="t").association("y", "x", at=1) for own in (Wide(), "normal")
+    )
+    assert wide["mean"].item() == pytest.approx(plain["mean"].item(), abs=0.02)

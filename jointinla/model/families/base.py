@@ -53,6 +53,11 @@ class Family:
             object.__setattr__(self, "link", type(self).link or self.links[0])
         require_choice(f"link for the {self.name} family:", self.link, self.links)
 
+    @property
+    def normal(self) -> bool:
+        """Whether the working response is exactly the predictor plus normal noise."""
+        return False
+
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
         """With every constant. It is run on symbols too, from which its derivatives and compiled code follow."""
         raise NotImplementedError(f"The family {self.name!r} defines no log_density.")

@@ -27,6 +27,11 @@ class Gaussian(Family):
     parameters = ("sigma",)
     links = ("identity",)
 
+    @property
+    def normal(self) -> bool:
+        """A subclass with a density of its own is not."""
+        return type(self).log_density is Gaussian.log_density and type(self).cases is Family.cases
+
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
         (sigma,) = parameters
         return self.log_jacobian(y) - np.log(sigma) - priors.LOG_2PI / 2 - ((self.working(y) - eta) / sigma) ** 2 / 2

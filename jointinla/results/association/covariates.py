@@ -7,7 +7,6 @@ import numpy as np
 from jointinla.compiler.observations import Observations
 from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
-from jointinla.model.families import Gaussian
 
 _STEP = 1e-6  # of the response's sd, for a derivative
 
@@ -22,7 +21,7 @@ class Covariate:
     @property
     def normal(self) -> bool:
         """Whether its working response is the predictor plus normal noise."""
-        return isinstance(self.seen.family, Gaussian)
+        return self.seen.family.normal
 
     @property
     def trials(self) -> float:

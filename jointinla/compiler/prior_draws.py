@@ -8,7 +8,7 @@ from jointinla.errors import ArgumentError, some
 from jointinla.model import priors
 from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
-from jointinla.model.domains import POSITIVE
+from jointinla.model.domains import POSITIVE, REAL, Domain
 from jointinla.model.effects import Effects, sds_and_correlations
 from jointinla.model.model import Model, multiplier
 
@@ -19,8 +19,7 @@ def draw_prior(model: Model, count: int, rng: np.random.Generator) -> tuple[Arra
     """The scalars and the latent field, with a column for each draw."""
     scalars = np.empty((len(model.scalars), count))
     for own, scalar in zip(scalars, model.scalars, strict=True):
-        positive = scalar.parameter.domain == POSITIVE
-        own[:] = _draw(scalar.prior, positive, count, rng) if scalar.held is None else scalar.held
+        own[:] = draw(scalar.prior, scalar.parameter.domain, count, rng) if scalar.held is None else scalar.held
     roots = [_roots(block, count, rng) for block in model.effects]
     return scalars, draw_effects(model, roots, _coefficients(model, scalars, rng), rng)
 
@@ -35,18 +34,20 @@ def _coefficients(model: Model, scalars: Array, rng: np.random.Generator) -> Arr
     return np.column_stack([np.linalg.solve(np.tensordot(own, designs, 1), target) for own, target in pairs])
 
 
-def _draw(prior: priors.Prior, positive: bool, count: int, rng: np.random.Generator) -> Array:
-    """A prior on a positive parameter is cut off at zero."""
-    above = (1 - rng.random(count)) * (prior.mass_above_zero() if positive else 1)
-    match prior:
+def draw(prior: priors.Prior, domain: Domain, count: int, rng: np.random.Generator) -> Array:
+    """The prior is cut off at the ends of the range."""
+    if not prior.proper:
+        raise ArgumentError(f"The prior {prior} cannot be drawn from. Give another in priors=.")
+    above = (1 - rng.random(count)) * prior.mass(domain)
+    match prior if domain in (REAL, POSITIVE) else None:
         case priors.Normal(mean, sd):
             return np.asarray(mean - sd * special.ndtri(above))
         case priors.StudentT(df, centre, scale):
             return np.asarray(centre - scale * special.stdtrit(df, above))
         case priors.HalfNormal(scale):
-            return _draw(priors.Normal(0, scale), True, count, rng)
+            return draw(priors.Normal(0, scale), POSITIVE, count, rng)
         case priors.HalfT(df, scale):
-            return _draw(priors.StudentT(df, 0, scale), True, count, rng)
+            return draw(priors.StudentT(df, 0, scale), POSITIVE, count, rng)
         case priors.LogNormal(meanlog, sdlog):
             return rng.lognormal(meanlog, sdlog, count)
         case priors.Gamma(shape, rate):
@@ -54,12 +55,9 @@ def _draw(prior: priors.Prior, positive: bool, count: int, rng: np.random.Genera
         case priors.Exponential(rate):
             return rng.exponential(1 / rate, count)
         case priors.PrecisionGamma(shape, rate):
-            return _draw(priors.Gamma(shape, rate), True, count, rng) ** -0.5
-        case priors.PCSize(rate):
-            sizes = np.geomspace(1e10, 1e-8, 4000)
-            distances = np.sqrt(2 * (np.log(sizes) - special.digamma(sizes)))
-            return np.asarray(np.interp(rng.exponential(1 / rate, count), distances, sizes))
-    raise ArgumentError(f"The prior {prior} cannot be drawn from. Give another in priors=.")
+            return draw(priors.Gamma(shape, rate), POSITIVE, count, rng) ** -0.5
+    coordinates, below = prior.tabulated(domain)
+    return domain.value(np.interp(rng.random(count) * below[-1], below, coordinates))
 
 
 def _roots(block: Effects, count: int, rng: np.random.Generator) -> Array:
@@ -73,7 +71,7 @@ def _roots(block: Effects, count: int, rng: np.random.Generator) -> Array:
     if isinstance(prior, Wishart):
         whitener = np.linalg.inv(_bartlett(prior.df, size, count, rng))
         return np.einsum("ij,dkj->ikd", np.linalg.cholesky(prior.scale), whitener)
-    sds = np.array([_draw(own, True, count, rng) for own in prior.sds])
+    sds = np.array([draw(own, POSITIVE, count, rng) for own in prior.sds])
     sds = np.where(free[:size, None], sds, sds_and_correlations(held)[:size])
     # The correlations of a Wishart matrix with these degrees of freedom have the LKJ law.
     df = 2 * prior.correlation.eta + size - 1

@@ -3,19 +3,34 @@
 import inspect
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jointinla.errors import ArgumentError, FormulaError, require_choice, some, suggest
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.parser import parse
 from jointinla.formula.syntax import Call, Name
+from jointinla.model import priors
+from jointinla.model.complexity_priors import PCDegrees, PCFromOne, PCFromZero, PCShape, PCSize
+from jointinla.model.domains import REAL
 from jointinla.model.parameters import Parameter
-from jointinla.model.priors import LKJ, PRIORS, Flat, Normal, Prior
+from jointinla.model.priors import LKJ, Beta, Flat, Normal, Prior
 
 # The "auto" priors, in units of the response's spread. See docs/priors.md.
 COEFFICIENT_WIDTH, FACTOR_WIDTH, CORRELATION_ETA = 10.0, 5.0, 1.0
 _LARGEST = 1e100
+_CLASSES = (
+    *(Flat, Normal, priors.StudentT, priors.HalfNormal, priors.HalfT, priors.LogNormal, priors.Gamma),
+    *(priors.Exponential, priors.PrecisionGamma, PCSize, PCDegrees, PCShape, PCFromZero, PCFromOne, LKJ),
+)
+PRIORS: dict[str, Callable[..., Prior]] = {
+    **{prior.name: prior for prior in _CLASSES},
+    "cauchy": lambda centre, scale: priors.StudentT(1, centre, scale),
+    "half_cauchy": lambda scale: priors.HalfT(1, scale),
+    "beta": lambda a, b: Beta(a, b),  # both are then stretched over the parameter's range
+    "uniform": lambda: Beta(1, 1),
+}
 
 
 class Priors:
@@ -39,8 +54,8 @@ class Priors:
             prior, origin = rinla, "formula" if from_term else "rinla"
         else:
             prior, origin = auto, "auto"
-        truncated = parameter.kind in ("sd", "family") and not prior.positive
-        self.chosen[parameter.label] = str(prior) + ", above 0" * truncated, origin
+        truncated = not parameter.domain.covers(prior.support)
+        self.chosen[parameter.label] = str(prior) + f", {parameter.domain}" * truncated, origin
         return prior
 
     def hold(self, parameter: Parameter, value: float) -> None:
@@ -64,9 +79,7 @@ def _match(overrides: Mapping[str, str], parameters: Mapping[str, Parameter]) ->
             raise ArgumentError(f"The keys {wild[shared[0]][0]!r} and {key!r} of priors= both match {some(shared)}.")
         wild |= dict.fromkeys(labels, (key, prior))
     matched = {label: prior for label, (_, prior) in wild.items()} | exact
-    for label, prior in matched.items():
-        _require_suitable(parameters[label], prior)
-    return matched
+    return {label: _suited(parameters[label], prior) for label, prior in matched.items()}
 
 
 def _fits(parts: list[str], label: str) -> bool:
@@ -101,15 +114,21 @@ def _parse(key: str, written: Any) -> Prior:
         raise ArgumentError(f"{problem}: {error}.") from None
 
 
-def _require_suitable(parameter: Parameter, prior: Prior) -> None:
+def _suited(parameter: Parameter, prior: Prior) -> Prior:
+    domain = parameter.domain
+    if isinstance(prior, Beta) and domain.high < math.inf:
+        prior = replace(prior, low=domain.low, high=domain.high)
     if parameter.kind == "fixed" and not isinstance(prior, Normal | Flat):
         allowed = "a coefficient takes normal(mean, sd) or flat"
     elif (parameter.kind == "cor") != isinstance(prior, LKJ):
         allowed = "correlations, and only they, take lkj(eta)"
-    elif parameter.kind == "scale" and prior.positive:
+        allowed += ". This one is not in a block of effects, and takes beta(a, b)" * (domain.high < math.inf)
+    elif domain == REAL and prior.support != REAL:
         allowed = "a factor takes normal, student_t, cauchy or flat"
-    elif parameter.kind in ("sd", "family") and prior.mass_above_zero() == 0:
-        allowed = "it has no mass above zero"
+    elif not prior.support.covers(domain):
+        allowed = f"the parameter can be anything {domain}, and this prior is only {prior.support}"
+    elif prior.mass(domain) == 0:
+        allowed = f"it has no mass {str(domain).replace('above 0', 'above zero')}"
     else:
-        return
+        return prior
     raise ArgumentError(f"{parameter.label} cannot have the prior {prior}: {allowed}.")

@@ -68,14 +68,14 @@ def _draw_response(outcome: Outcome, eta: Array, parameters: list[float], rng: n
 
 
 def _check(model: Model, values: Mapping[str, float]) -> None:
-    kinds = {parameter.label: parameter.kind for parameter in model.parameters}
+    domains = {parameter.label: parameter.domain for parameter in model.parameters}
     for label, value in values.items():
-        if label not in kinds:
-            raise ArgumentError(f"The model has no parameter {label!r}. {suggest(label, kinds)}")
-        low, high = {"sd": (0, np.inf), "family": (0, np.inf), "cor": (-1, 1)}.get(kinds[label], (-np.inf, np.inf))
+        if label not in domains:
+            raise ArgumentError(f"The model has no parameter {label!r}. {suggest(label, domains)}")
+        low, high = domains[label].low, domains[label].high
         if not (isinstance(value, Real) and np.isfinite(value) and low <= value <= high):
             raise ArgumentError(f"{label} must be a finite number from {low} to {high}, not {value!r}.")
-    if absent := [label for label in kinds if label not in values]:
+    if absent := [label for label in domains if label not in values]:
         raise ArgumentError(f"Give a value for every parameter. These have none: {some(absent, 20)}.")
 
 

@@ -41,8 +41,17 @@ class Domain:
     def holds(self, value: Array) -> Array:
         return (self.low < value) & (value < self.high)
 
+    def covers(self, other: "Domain") -> bool:
+        return self.low <= other.low and other.high <= self.high
+
+    def __str__(self) -> str:
+        if self.high < math.inf:
+            return f"between {self.low:g} and {self.high:g}"
+        return f"above {self.low:g}" if self.low > -math.inf else "any number"
+
 
 REAL, POSITIVE, SHARE, CORRELATION = Domain(), Domain(0), Domain(0, 1), Domain(-1, 1)
+ABOVE_TWO = Domain(2)  # the degrees of freedom of a t that has a variance
 
 
 @dataclass(frozen=True)

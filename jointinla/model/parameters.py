@@ -42,7 +42,7 @@ class Scalar:
     def value(self, theta: Array) -> Array:
         if (domain := self.parameter.domain) == REAL:
             return self.unit * theta
-        return domain.value(theta + domain.coordinate(np.float64(self.unit)))
+        return domain.value(theta + domain.coordinate(np.array(self.unit, float)))
 
     def log_prior(self, value: Array) -> tuple[Array, Array]:
         """The log density of theta, and its derivative. A prior that reaches beyond the range is cut off."""

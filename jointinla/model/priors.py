@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import digamma, hyp2f1, polygamma, stdtr
+from scipy.special import betaln, hyp2f1, stdtr
 
 from jointinla.model.arrays import Array
-from jointinla.model.domains import POSITIVE, Domain
+from jointinla.model.domains import CORRELATION, POSITIVE, REAL, Domain, Internal
+from jointinla.model.tabulated import tabulate
 
 LOG_2PI = math.log(2 * math.pi)
 SD_WIDTH, SD_DF = 2.5, 3.0  # of the "auto" prior on a standard deviation, in units of the response's spread
@@ -18,7 +20,7 @@ SD_WIDTH, SD_DF = 2.5, 3.0  # of the "auto" prior on a standard deviation, in un
 @dataclass(frozen=True)
 class Prior:
     name: ClassVar[str]
-    positive: ClassVar[bool] = False  # whether all its mass is on positive values
+    support: ClassVar[Domain] = REAL
     signed: ClassVar[tuple[str, ...]] = ()  # the arguments that may be zero or negative
 
     def __post_init__(self) -> None:
@@ -29,13 +31,17 @@ class Prior:
     def log_density(self, value: Array) -> tuple[Array, Array]:
         raise NotImplementedError
 
-    def mass_above_zero(self) -> float:
-        """What is left when the prior is put on a positive parameter."""
-        return 1.0
+    @property
+    def proper(self) -> bool:
+        return not isinstance(self, Flat)
 
     def mass(self, domain: Domain) -> float:
         """What is left when the prior is put on a parameter with this range."""
-        return self.mass_above_zero() if domain == POSITIVE else 1.0
+        return 1.0 if domain.covers(self.support) or not self.proper else _mass(self, domain)
+
+    def tabulated(self, domain: Domain) -> tuple[Array, Array]:
+        """Coordinates in this range, and the mass below each."""
+        return tabulate(lambda value: self.log_density(value)[0], domain)
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(f'{number:.4g}' for number in astuple(self))})"
@@ -60,8 +66,8 @@ class Normal(Prior):
         z = (value - self.mean) / self.sd
         return -0.5 * z * z - (math.log(self.sd) + 0.5 * LOG_2PI), z / -self.sd
 
-    def mass_above_zero(self) -> float:
-        return 0.5 * math.erfc(-self.mean / self.sd / math.sqrt(2))
+    def mass(self, domain: Domain) -> float:
+        return _symmetric_mass(lambda z: math.erfc(-z / math.sqrt(2)) / 2, self.mean, self.sd, domain)
 
 
 @dataclass(frozen=True)
@@ -78,14 +84,14 @@ class StudentT(Prior):
         ratio = 1 + distance * distance / width
         return constant - (self.df + 1) / 2 * np.log(ratio), -(self.df + 1) / width * distance / ratio
 
-    def mass_above_zero(self) -> float:
-        return float(stdtr(self.df, self.centre / self.scale))
+    def mass(self, domain: Domain) -> float:
+        return _symmetric_mass(lambda z: float(stdtr(self.df, z)), self.centre, self.scale, domain)
 
 
 @dataclass(frozen=True)
 class HalfNormal(Prior):
     name = "half_normal"
-    positive = True
+    support = POSITIVE
     scale: float
 
     def log_density(self, value: Array) -> tuple[Array, Array]:
@@ -96,7 +102,7 @@ class HalfNormal(Prior):
 @dataclass(frozen=True)
 class HalfT(Prior):
     name = "half_t"
-    positive = True
+    support = POSITIVE
     df: float
     scale: float
 
@@ -108,7 +114,7 @@ class HalfT(Prior):
 @dataclass(frozen=True)
 class LogNormal(Prior):
     name = "lognormal"
-    positive = True
+    support = POSITIVE
     signed = ("meanlog",)
     meanlog: float
     sdlog: float
@@ -122,7 +128,7 @@ class LogNormal(Prior):
 @dataclass(frozen=True)
 class Gamma(Prior):
     name = "gamma"
-    positive = True
+    support = POSITIVE
     shape: float
     rate: float
 
@@ -134,7 +140,7 @@ class Gamma(Prior):
 @dataclass(frozen=True)
 class Exponential(Prior):
     name = "exponential"
-    positive = True
+    support = POSITIVE
     rate: float
 
     def log_density(self, value: Array) -> tuple[Array, Array]:
@@ -146,7 +152,7 @@ class PrecisionGamma(Prior):
     """The law of a standard deviation whose precision, 1 / sd^2, is gamma."""
 
     name = "precision_gamma"
-    positive = True
+    support = POSITIVE
     shape: float
     rate: float
 
@@ -157,18 +163,55 @@ class PrecisionGamma(Prior):
 
 
 @dataclass(frozen=True)
-class PCSize(Prior):
-    """For a negative binomial's size n: its distance from the Poisson, sqrt(2 (log n - digamma n)), is exponential."""
+class Beta(Prior):
+    """Stretched over the range from `low` to `high`."""
 
-    name = "pc_size"
-    positive = True
-    rate: float
+    name = "beta"
+    signed = ("low", "high")
+    a: float
+    b: float
+    low: float = 0
+    high: float = 1
+
+    @property
+    def support(self) -> Domain:  # type: ignore[override]
+        return Domain(self.low, self.high)
 
     def log_density(self, value: Array) -> tuple[Array, Array]:
-        distance = np.sqrt(2 * (np.log(value) - digamma(value)))
-        fall, bend = polygamma(1, value) - 1 / value, polygamma(2, value) + 1 / value**2
-        density = math.log(self.rate) - self.rate * distance + np.log(fall / distance)
-        return density, (self.rate + 1 / distance) * fall / distance + bend / fall
+        below, above = value - self.low, self.high - value
+        constant = betaln(self.a, self.b) + (self.a + self.b - 1) * math.log(self.high - self.low)
+        density = (self.a - 1) * np.log(below) + (self.b - 1) * np.log(above) - constant
+        return density, (self.a - 1) / below - (self.b - 1) / above
+
+
+@dataclass(frozen=True)
+class Carried(Prior):
+    """The prior of a parameter that `target` takes to an internal scale, as `source` takes a variable with `law`."""
+
+    law: Prior
+    source: Internal
+    target: Internal
+
+    def __post_init__(self) -> None:
+        pass
+
+    @property
+    def support(self) -> Domain:  # type: ignore[override]
+        return self.target.domain
+
+    @property
+    def proper(self) -> bool:
+        return self.law.proper
+
+    def log_density(self, value: Array) -> tuple[Array, Array]:
+        own, other, ratio = self.target.domain, self.source.domain, self.target.factor / self.source.factor
+        variable = self.source.value(self.target.of(value))
+        (density, slope), stretch = self.law.log_density(variable), other.slope(variable)
+        density = density + np.log(abs(ratio) / self.law.mass(other) * stretch / own.slope(value))
+        return density, (ratio * (slope * stretch + other.bend(variable)) - own.bend(value)) / own.slope(value)
+
+    def __str__(self) -> str:
+        return f"{self.law} on {'' if self.source == Internal(REAL) else 'a function of '}R-INLA's theta"
 
 
 @dataclass(frozen=True)
@@ -176,6 +219,7 @@ class LKJ(Prior):
     """Proportional to det(C)^(eta - 1), on all the correlations C of one block together."""
 
     name = "lkj"
+    support = CORRELATION
     eta: float
 
     def log_normaliser(self, size: int) -> float:
@@ -191,6 +235,7 @@ class SampleCorrelation(Prior):
     """The law of a correlation among `df` normal pairs, which is that of one correlation under LKJ or a Wishart."""
 
     name = "sample_correlation"
+    support = CORRELATION
     signed = ("centre",)
     df: float
     centre: float
@@ -206,15 +251,19 @@ class SampleCorrelation(Prior):
         )
 
 
-_CLASSES = Flat, Normal, StudentT, HalfNormal, HalfT, LogNormal, Gamma, Exponential, PrecisionGamma, PCSize, LKJ
-PRIORS: dict[str, Callable[..., Prior]] = {
-    **{prior.name: prior for prior in _CLASSES},
-    "cauchy": lambda centre, scale: StudentT(1, centre, scale),
-    "half_cauchy": lambda scale: HalfT(1, scale),
-}
+def _symmetric_mass(cdf: Callable[[float], float], centre: float, scale: float, domain: Domain) -> float:
+    """From the lower tail, where small masses keep their digits."""
+    low, high = (domain.low - centre) / scale, (domain.high - centre) / scale
+    return cdf(-low) - cdf(-high) if low > 0 else cdf(high) - cdf(low)
+
+
+@lru_cache(256)
+def _mass(prior: Prior, domain: Domain) -> float:
+    both = Domain(max(domain.low, prior.support.low), min(domain.high, prior.support.high))
+    return float(prior.tabulated(both)[1][-1]) if both.low < both.high else 0.0
 
 
 def positive_log_density(prior: Prior, value: Array) -> tuple[Array, Array]:
     """The log density of `log(value)` and its derivative, with the prior cut off at zero."""
     density, slope = prior.log_density(value)
-    return density + np.log(value / prior.mass_above_zero()), slope * value + 1
+    return density + np.log(value / prior.mass(POSITIVE)), slope * value + 1

@@ -8,7 +8,6 @@ import numpy as np
 from jointinla import arguments
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.formula.values import level_name
-from jointinla.model.priors import Flat
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.results import priors
@@ -53,19 +52,19 @@ def association(
 def posterior(fit: Fit, label: str, *, ax: Axes | None = None) -> Axes:
     """A parameter's posterior density, with its prior's, which the legend says is magnified if it is low."""
     curve = canvas.one_fit(fit).marginal(label)
-    x, density, kind = curve["x"].to_numpy(), curve["density"].to_numpy(), fit.summary().loc[label, "kind"]
+    x, density = curve["x"].to_numpy(), curve["density"].to_numpy()
+    domain = next(own.domain for own in fit.model.model.parameters if own.label == label)
     prior = priors.marginals(fit.model, fit.posterior.draws.moments()[0])[label]
     ax = canvas.axes(ax, label, "Density")
     canvas.band(ax, x, 0, density)
     ax.plot(x, density, label="Posterior", **canvas.line(0))
-    low, high = {"cor": (-1, 1), "sd": (0, np.inf), "family": (0, np.inf)}.get(kind, (-np.inf, np.inf))
-    low, high = max(low, x[0] - np.ptp(x) / 4), min(high, x[-1] + np.ptp(x) / 4)
+    low, high = max(domain.low, x[0] - np.ptp(x) / 4), min(domain.high, x[-1] + np.ptp(x) / 4)
     top = density.max()
-    if prior is None or isinstance(prior, Flat):
+    if prior is None or not prior.proper:
         ax.plot([], [], linestyle="none", label="Prior: " + ("improper" if prior else "no closed form"))
     else:
         grid = np.linspace(low, high, 402)[1:-1]
-        heights = priors.density(prior, kind, grid)
+        heights = priors.density(prior, domain, grid)
         # A low prior is magnified, since its slope is what moves the posterior.
         room = top / max(heights.max(), 1e-250)
         factor = float(f"{room / 2:.1g}") if room > 10 else 1

@@ -23,9 +23,6 @@ from jointinla.results.summaries.combined import combined
 from jointinla.results.summaries.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
-_EFFECT_POINTS = 32, 256  # the least and the most thetas that the random effects are mixed over
-_EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
-
 
 class Fit(Checking, Predicting, Exporting):
     """A fitted model. `model` is the compiled model, as `ji.build` returns it. Each table is a fresh copy."""
@@ -158,8 +155,8 @@ class Fit(Checking, Predicting, Exporting):
             x, density = marginals.mixture_density(own, posterior.points.weights)
         else:
             row -= len(self._coefficients)
-            kind = self._hyperparameters[row].kind
-            x, density = marginals.smoothed_density(self._values[row], posterior.draws.weights, kind)
+            domain = self._hyperparameters[row].domain
+            x, density = marginals.smoothed_density(self._values[row], posterior.draws.weights, domain)
         return pd.DataFrame({"x": x, "density": density})
 
     def __repr__(self) -> str:
@@ -191,12 +188,10 @@ class Fit(Checking, Predicting, Exporting):
     @cached_property
     @serial_blas
     def _random(self) -> pd.DataFrame:
-        nodes, conditional = self.model.random_nodes(), self.posterior.conditional
-        table = statistics.EMPTY
+        nodes, table = self.model.random_nodes(), statistics.EMPTY
         if len(nodes):
-            count = min(_EFFECT_CELLS / len(nodes), _EFFECT_SECONDS / max(conditional.cost, 1e-9))
-            theta, weights = self.posterior.points.thinned(int(np.clip(count, *_EFFECT_POINTS)))
-            table = statistics.of_mixture(conditional.effects(theta), weights)
+            points, moments = self.effect_mixture
+            table = statistics.of_mixture(moments, points.weights, rough=True)
         return pd.concat([nodes, pd.DataFrame(table, columns=STATISTICS)], axis=1)
 
 

@@ -8,6 +8,7 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.errors import ArgumentError, some
 from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
+from jointinla.model.domains import Domain
 from jointinla.model.effects import Effects, sds_and_correlations
 from jointinla.model.model import multiplier
 from jointinla.model.parameters import Parameter
@@ -88,13 +89,11 @@ def marginals(compiled: CompiledModel, theta: Array) -> dict[str, Prior | None]:
     return dict(zip((parameter.label for parameter in compiled.model.parameters), known, strict=True))
 
 
-def density(prior: Prior, kind: str, values: Array) -> Array:
-    """Of a proper prior on a parameter of this kind. It is zero outside the parameter's range, and at its ends."""
-    positive = kind in ("sd", "family")
-    inside = values > 0 if positive else abs(values) < (1 if kind == "cor" else np.inf)
-    found = np.zeros(values.shape)
+def density(prior: Prior, domain: Domain, values: Array) -> Array:
+    """Of a proper prior on a parameter with this range. It is zero outside the range, and at its ends."""
+    inside, found = domain.holds(values), np.zeros(values.shape)
     found[inside] = np.exp(prior.log_density(values[inside])[0])
-    return found / (prior.mass_above_zero() if positive else 1)
+    return found / prior.mass(domain)
 
 
 def _proper(compiled: CompiledModel) -> list[int]:

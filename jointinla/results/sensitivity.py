@@ -12,7 +12,8 @@ from jointinla.engines import weighted
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError
 from jointinla.model.arrays import Array
-from jointinla.model.priors import Flat, Prior
+from jointinla.model.domains import Domain
+from jointinla.model.priors import Prior
 from jointinla.results import priors
 from jointinla.results.summaries import sampling, statistics
 
@@ -116,14 +117,14 @@ class Sensitivity:
         """The prior probability of each 95% interval."""
         own = priors.marginals(self.compiled, self.theta @ self.weights)
         ends = weighted.quantiles(self.values, self.weights, np.array([0.025, 0.975]))
-        return [_mass(own[p.label], p.kind, *pair) for p, pair in zip(self.parameters, ends, strict=True)]
+        return [_mass(own[p.label], p.domain, *pair) for p, pair in zip(self.parameters, ends, strict=True)]
 
 
-def _mass(prior: Prior | None, kind: str, low: float, high: float) -> float:
-    if prior is None or isinstance(prior, Flat) or low == high:
+def _mass(prior: Prior | None, domain: Domain, low: float, high: float) -> float:
+    if prior is None or not prior.proper or low == high:
         return np.nan
-    edges = (np.geomspace if kind in ("sd", "family") else np.linspace)(low, high, 513)
-    return float(priors.density(prior, kind, (edges[1:] + edges[:-1]) / 2) @ np.diff(edges))
+    edges = (np.geomspace if domain.low >= 0 else np.linspace)(low, high, 513)
+    return float(priors.density(prior, domain, (edges[1:] + edges[:-1]) / 2) @ np.diff(edges))
 
 
 def _name(labels: priors.Labels) -> str:

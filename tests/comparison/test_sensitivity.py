@@ -137,15 +137,15 @@ def test_wishart_marginals_match_draws():
     draws = stats.invwishart(5, scale).rvs(20_000, random_state=1)
     sds, (i, j) = np.sqrt(np.einsum("dii->id", draws)), np.triu_indices(3, 1)
     values = [*sds, *(draws[:, i, j].T / sds[i] / sds[j])]
-    for prior, kind, own in zip(Wishart(5, scale).marginals(), ["sd"] * 3 + ["cor"] * 3, values, strict=True):
+    for prior, own in zip(Wishart(5, scale).marginals(), values, strict=True):
         for low, high in np.quantile(own, [[0.05, 0.35], [0.6, 0.9]]):
             x = np.linspace(low, high, 200)
-            assert integrate.trapezoid(priors.density(prior, kind, x), x) == pytest.approx(0.3, abs=0.012)
+            assert integrate.trapezoid(priors.density(prior, prior.support, x), x) == pytest.approx(0.3, abs=0.012)
 
 
 def test_an_lkj_marginal_is_a_beta():
     prior, x = Separation((HalfNormal(1),) * 4, LKJ(1.5)).marginals()[-1], np.linspace(-0.9, 0.9, 7)
-    assert priors.density(prior, "cor", x) == pytest.approx(stats.beta(2.5, 2.5, -1, 2).pdf(x))
+    assert priors.density(prior, prior.support, x) == pytest.approx(stats.beta(2.5, 2.5, -1, 2).pdf(x))
 
 
 def test_the_slope_of_a_correlations_density():

@@ -7,7 +7,8 @@ from cohorts import cohort
 from scipy import stats
 
 import jointinla as ji
-from jointinla.model.priors import PRIORS, positive_log_density
+from jointinla.compiler.priors import PRIORS
+from jointinla.model.priors import positive_log_density
 
 LAWS = [
     ("normal", (1, 2), stats.norm(1, 2)),

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import jointinla as ji
-from jointinla.model.priors import PCSize
+from jointinla.model.complexity_priors import PCSize
 
 BITS = np.array([0, 1, 1, 0, 1, 0, 0, 1, 1, 1, 0, 1])
 D = pd.DataFrame({"id": np.repeat([1, 2, 3, 4], 3), "t": np.tile([0.0, 1, 3], 4), "n": np.arange(12) + 2}).set_axis(

@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from jointinla.engines.posterior import Moments
+from jointinla.model.parameters import Parameter
 from jointinla.results.summaries import marginals, statistics
 
 SHAPES = {
@@ -65,7 +66,7 @@ def test_mixtures_of_skewed_laws(law, size, sign):
 )
 def test_smoothed_densities_keep_their_range_and_resolve_long_tails(kind, law):
     values = law.ppf((np.arange(20_000) + 0.5) / 20_000)
-    x, density = marginals.smoothed_density(values, np.full(20_000, 1 / 20_000), kind)
+    x, density = marginals.smoothed_density(values, np.full(20_000, 1 / 20_000), Parameter("", kind, "", "").domain)
     assert law.support()[0] <= x[0] < x[-1] <= law.support()[1]
     assert integrate.trapezoid(np.abs(density - law.pdf(x)), x) < 0.05
     assert integrate.trapezoid(density, x) == pytest.approx(1, abs=0.01)

@@ -9,6 +9,7 @@ from scipy.special import betainc, expit, gammaincc, gammaln
 
 from jointinla.model import priors
 from jointinla.model.arrays import Array
+from jointinla.model.complexity_priors import PCSize
 from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.links import LINKS, PROBABILITY_LINKS
 
@@ -130,7 +131,7 @@ class NegativeBinomial(Poisson):
         return gammaln(y + size) - gammaln(size) - gammaln(y + 1) + y * odds - (y + size) * np.logaddexp(odds, 0)
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
-        return [Defaults(3, priors.Exponential(0.1 / (1 + y.mean())), priors.PCSize(7))]
+        return [Defaults(3, priors.Exponential(0.1 / (1 + y.mean())), PCSize(7))]
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
         (size,) = parameters

@@ -6,17 +6,17 @@ from jointinla.engines import skewed, weighted
 from jointinla.engines.posterior import Moments
 from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
+from jointinla.model.domains import REAL, Domain
 from jointinla.results.summaries import mixtures
 
 _POINTS = 256
 _REACH = 2e-4  # the probability that a kernel estimate may leave out at each end
-_BOUNDS = {"cor": [-1, 1], "sd": [0], "family": [0]}
 
 
 def mixture_density(moments: Moments, weights: Array) -> tuple[Array, Array]:
     """Of the one mixture in `moments`."""
     if not moments.variance.any():
-        return smoothed_density(moments.mean[0], weights, "fixed")
+        return smoothed_density(moments.mean[0], weights, REAL)
     (mean,), (sd,), own = mixtures.standardised(moments, weights)
     own, weights = mixtures.pooled(own, weights)
     reach = skewed.from_normal(np.array([[-3.5], [3.5]]), skewed.shape(skewed.skewness(own)))
@@ -26,9 +26,9 @@ def mixture_density(moments: Moments, weights: Array) -> tuple[Array, Array]:
     return mean + sd * z, mixtures.Components.of(own).density(z, weights) / sd
 
 
-def smoothed_density(values: Array, weights: Array, kind: str) -> tuple[Array, Array]:
+def smoothed_density(values: Array, weights: Array, domain: Domain) -> tuple[Array, Array]:
     """A kernel estimate that keeps the draws' variance. Kernels are reflected at the ends of the parameter's range."""
-    bounds = _BOUNDS.get(kind, [])
+    bounds = [end for end in (domain.low, domain.high) if np.isfinite(end)]
     (mean,), (sd,) = weighted.mean_and_sd(values[None], weights)
     levels = np.array([_REACH, 0.25, 0.5, 0.75, 1 - _REACH])
     ((first, lower, median, upper, last),) = weighted.quantiles(values[None], weights, levels)

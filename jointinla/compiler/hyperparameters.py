@@ -82,7 +82,8 @@ def build_effects(block: Block, observed: Mapping[str, Observations], priors: Pr
         return Effects(
             block.start, len(block.group), block_diag(*bases), prior, np.full(len(settings), np.nan), parameters
         )
-    held = _held(block, settings, np.array(units), priors)  # in the user's coordinates, so the basis only scales
+    # These are in the user's coordinates, so the basis only scales.
+    held = held_coordinates(block.model, parameters, settings, np.array(units), priors)
     return Effects(block.start, len(block.group), np.diag(units), prior, held, parameters)
 
 
@@ -113,16 +114,18 @@ def _covariance_prior(
     return Separation(sds, correlation)
 
 
-def _held(block: Block, settings: Sequence[Setting], units: Array, priors: Priors) -> Array:
+def held_coordinates(
+    model: str | None, parameters: Sequence[Parameter], settings: Sequence[Setting], units: Array, priors: Priors
+) -> Array:
     """The coordinates of the covariance that `fixed=TRUE` holds at `initial`."""
     size, node = len(units), settings[0].node
-    if block.model == "iidkd":
+    if model == "iidkd":
         raise node.error(f'The hyperparameters of "iidkd" cannot be fixed. Use model="iid{size}d".')
     usual = [_RINLA_INITIAL] * size + [_RINLA_INITIAL * (size == 2)] * (len(settings) - size)
     initial = [default if s.initial is None else s.initial for s, default in zip(settings, usual, strict=True)]
     half = np.where([bool(setting.fixed) for setting in settings], initial, np.nan) / 2
     sds, correlations = np.exp(-half[:size]), np.tanh(half[size:])
-    for parameter, value in zip(block.parameters(), [*sds, *correlations], strict=True):
+    for parameter, value in zip(parameters, [*sds, *correlations], strict=True):
         if not math.isnan(value):
             priors.hold(parameter, value)
     angles = half[size:]

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jointinla.engines.gram import reduce_rows, working_basis
 from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
-from jointinla.model.forms import Forms
+from jointinla.model.forms import Constraints, Forms
 from jointinla.model.model import Factors, Model
 from jointinla.model.priors import LOG_2PI
 
@@ -52,7 +53,8 @@ class GaussianField:
     def __init__(self, model: Model) -> None:
         self.model, self.basis = model, working_basis(model)
         gram = reduce_rows(model, self.basis)
-        terms = [block.forms() for block in model.effects]
+        terms = [term.forms() for term in model.terms]
+        self.constraints = _constraints(model, self.basis)
         self.forms, self._monomials = Forms.join([gram.forms, *terms]), Monomials(gram.powers)
         self._splits = np.cumsum([gram.forms.count, *(term.count for term in terms)])[:-1]
         self._rows = np.zeros(len(model.scalars))  # the number of rows that each scalar is the sigma of
@@ -77,19 +79,34 @@ class GaussianField:
         model, values = self.model, self.model.scalar_values(theta)
         priors = [model.scalars[j].log_prior(values[j]) for j in model.free_scalars]
         densities = [block.density(own) for block, own in model.by_block(theta)]
+        of_fields = [field.density(values, model.scalars) for field in model.fields]
         sigmas = np.flatnonzero(self._rows)
         log_constant = self._log_constant - self._rows[sigmas] @ np.log(values[sigmas])
         log_constant += sum(density for density, _ in priors) + sum(density.log_constant for density in densities)
+        log_constant += sum(density.log_constant for density in of_fields)
 
         def gradient(of_weights: Array, of_values: Array | float) -> Array:
             of_gram, *of_terms = np.split(of_weights, self._splits)
             of_all = self._monomials.pull_back(values, of_gram) + of_values
+            of_all += sum(own.gradient(part) for own, part in zip(of_fields, of_terms[len(densities) :], strict=True))
             rows = [
                 of_all[j] * model.scalars[j].slope(values[j]) + of_prior - self._rows[j]
                 for j, (_, of_prior) in zip(model.free_scalars, priors, strict=True)
             ]
-            rows += [density.gradient(own) for density, own in zip(densities, of_terms, strict=True)]
+            rows += [density.gradient(own) for density, own in zip(densities, of_terms, strict=False)]
             return np.vstack([theta[:0], *rows])
 
-        weights = np.concatenate([self._monomials(values), *(density.weights for density in densities)])
+        weights = np.concatenate([self._monomials(values), *(own.weights for own in (*densities, *of_fields))])
         return Weighing(values, weights, log_constant, gradient)
+
+
+def _constraints(model: Model, basis: sparse.csr_array) -> Constraints:
+    """On the working field."""
+    if not model.fields:
+        return Constraints.none(model.nodes)
+    own = [field.constraints() for field in model.fields]
+    before = sparse.csr_array((0, model.fields[0].start))
+    rows = sparse.block_diag([before, *(rows[:, :-1] for rows, _ in own)], format="csr") @ basis
+    targets = sparse.vstack([rows[:, -1:] for rows, _ in own])
+    pins = [field.start + pins for field, (_, pins) in zip(model.fields, own, strict=True)]
+    return Constraints(sparse.hstack([rows, targets], format="csr"), np.concatenate(pins))

@@ -31,6 +31,10 @@ def working_basis(model: Model, inverse: bool = False) -> sparse.csr_array:
         values.append(np.tile(basis[row, column], repeats))
         columns.append((start + len(basis) * np.arange(repeats)[:, None] + column).ravel())
         lengths.append(np.tile(np.count_nonzero(basis, axis=1), repeats))
+    for field in model.fields:
+        own = field.basis(inverse)
+        values, columns = [*values, own.data], [*columns, field.start + own.indices]
+        lengths.append(np.diff(own.indptr))
     arrays = np.concatenate(values), np.concatenate(columns), np.cumsum(np.concatenate(lengths))
     return sparse.csr_array(arrays, (model.nodes, model.nodes))
 

@@ -24,7 +24,8 @@ class Laplace:
     def __init__(self, field: GaussianField, solver: str = "auto", forms: Forms | None = None) -> None:
         self.field, self.model, self._forms = field, field.model, forms or field.forms
         self._basis, self._fixed = field.basis, len(self.model.coefficients.parameters)
-        self.solver = solvers.choose(self._forms, self._fixed, [block.nodes for block in self.model.effects], solver)
+        terms = [term.nodes for term in self.model.terms]
+        self.solver = solvers.choose(self._forms, self._fixed, terms, field.constraints, solver)
         self.cost, self.width, self.parameters = self.solver.cost, self.solver.width, self.model.hyperparameters
 
     def initial(self) -> Array:
@@ -66,13 +67,13 @@ class Laplace:
         return Moments(mean, square - mean * mean)
 
     def draw(self, theta: Array, rng: np.random.Generator) -> Array:
-        normals = even_normals(rng, self.model.nodes, theta.shape[1])
+        normals = even_normals(rng, self.solver.noises, theta.shape[1])
 
         def step(columns: Array) -> tuple[Array, Array]:
             own, noise = np.split(columns, [len(theta)])
             return np.zeros(own.shape[1]), self.field.to_user(own, self.solver.draw(self._weights(own), noise))
 
-        return in_batches(step, np.vstack([theta, normals]), len(normals), self._forms.count + len(normals))[1]
+        return in_batches(step, np.vstack([theta, normals]), self.model.nodes, self._forms.count + len(normals))[1]
 
     def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
         outcomes, _ = rowwise.outcomes_of(self.model, chosen)

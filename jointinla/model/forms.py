@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -34,6 +35,16 @@ class Forms:
         )
 
     @staticmethod
+    def of_matrices(matrices: Sequence[sparse.sparray], first: int = 0) -> "Forms":
+        """One form per symmetric matrix, whose rows are the nodes from `first` on. Stored zeros are kept."""
+        found = []
+        for matrix in map(sparse.coo_array, matrices):
+            row, column, value = (own[matrix.row >= matrix.col] for own in (matrix.row, matrix.col, matrix.data))
+            nodes = row + np.int64(first), column + np.int64(first)
+            found.append(Forms(1, np.zeros(len(row), int), *nodes, np.where(row == column, 1.0, 2.0) * value))
+        return Forms.join(found)
+
+    @staticmethod
     def linear(rows: sparse.csr_array, constant: int) -> "Forms":
         """One form per row `a`: `a'x`. The node `constant` is the 1."""
         count = rows.shape[0]
@@ -62,3 +73,17 @@ class Forms:
     def matrix_value(self) -> Array:
         """The entries of the forms' symmetric matrices, which hold each cross term twice."""
         return np.where(self.row == self.column, self.value, 0.5 * self.value)
+
+
+class Constraints(NamedTuple):
+    """Each row times the field, with its 1, is zero. Integrals are against the delta function of those products.
+
+    `pins` are nodes that, if they were held instead, would also make the field proper.
+    """
+
+    rows: sparse.csr_array
+    pins: Array
+
+    @staticmethod
+    def none(nodes: int) -> "Constraints":
+        return Constraints(sparse.csr_array((0, nodes + 1)), np.zeros(0, int))

@@ -1,7 +1,8 @@
 """The compiled model.
 
-The latent field `x` holds the coefficients, then each block of random effects. An outcome's linear predictor is
-`sum(c * (design @ x + offset))` over its parts, where each `c` is a product of the factors on copies.
+The latent field `x` holds the coefficients, then each block of random effects, then each structured field. An
+outcome's linear predictor is `sum(c * (design @ x + offset))` over its parts, where each `c` is a product of the
+factors on copies.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from scipy import sparse
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects
 from jointinla.model.families import Family
+from jointinla.model.fields import Field
 from jointinla.model.parameters import Parameter, Scalar
 
 Factors = tuple[int, ...]  # sorted positions in `Model.scalars`; the empty product is 1
@@ -99,10 +101,15 @@ class Model:
     coefficients: Coefficients
     effects: tuple[Effects, ...]
     scalars: tuple[Scalar, ...]
+    fields: tuple[Field, ...] = ()
+
+    @property
+    def terms(self) -> list[Effects | Field]:
+        return [*self.effects, *self.fields]
 
     @property
     def nodes(self) -> int:
-        return self.effects[-1].nodes.stop if self.effects else len(self.coefficients.parameters)
+        return self.terms[-1].nodes.stop if self.terms else len(self.coefficients.parameters)
 
     @cached_property
     def free_scalars(self) -> list[int]:

@@ -34,7 +34,7 @@ class Marginal(Integrator):
     @staticmethod
     def if_small(field: GaussianField) -> "Marginal | None":
         """None if the blocks are too large for quadrature, or the coefficients too many to be drawn."""
-        if (fixed := len(field.model.coefficients.parameters)) > MOST_COEFFICIENTS:
+        if (fixed := len(field.model.coefficients.parameters)) > MOST_COEFFICIENTS or field.model.fields:
             return None
         blocks = Blocks(field, Likelihood(field, TASKS), np.arange(fixed))
         return Marginal(blocks) if blocks.size.max() <= MOST_NODES else None

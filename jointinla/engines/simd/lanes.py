@@ -29,12 +29,17 @@ def allocate(*shape: int) -> Array:
     return room[skip : skip + size].reshape(*shape, WIDTH)
 
 
-def pack(batch: Array) -> Array:
-    """Cut the columns into sets of `WIDTH`, each with a vector of lanes for every row. The last column fills up."""
-    rows, points = batch.shape
-    packed = allocate(-(-points // WIDTH), rows)
-    padded = np.concatenate([batch, np.repeat(batch[:, -1:], -points % WIDTH, axis=1)], axis=1)
-    packed[:] = padded.reshape(rows, len(packed), WIDTH).swapaxes(0, 1)
+def pack(batch: Array, below: float | None = None) -> Array:
+    """Cut the columns into sets of `WIDTH`, each with a vector of lanes for every row. The last column fills up.
+
+    With `below`, there is one more row, which holds that number.
+    """
+    (rows, points), (full, rest) = batch.shape, divmod(batch.shape[1], WIDTH)
+    packed = allocate(full + bool(rest), rows + (below is not None))
+    packed[:full, :rows] = batch[:, : points - rest].reshape(rows, full, WIDTH).swapaxes(0, 1)
+    if rest:
+        packed[-1, :rows, :rest], packed[-1, :rows, rest:] = batch[:, -rest:], batch[:, -1:]
+    packed[:, rows:] = below or 0.0
     return packed
 
 
@@ -81,6 +86,15 @@ def spread(typing: Any, number: Any) -> Any:
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
     return _LANES(types.float64), emit
+
+
+def alike(cells: Any, number: float) -> Any:
+    """In a kernel: a number of the same kind as the cells, which are an array of floats or a run of lanes."""
+
+
+@overload(alike, inline="always")
+def _alike_for(cells, number):  # type: ignore[no-untyped-def]  # numba wants the signatures of both functions equal
+    return (lambda cells, number: number) if isinstance(cells, types.Array) else (lambda cells, number: spread(number))
 
 
 def _unary(emit: Callable[[Any, Any], Any]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointinla.engines.simd.compiled import inlined, kernel
-from jointinla.engines.simd.lanes import exponent, if_above, mantissa, spread, sqrt
+from jointinla.engines.simd.lanes import alike, exponent, if_above, mantissa, spread, sqrt
 from jointinla.model.arrays import Array
 
 # A pivot that is a smaller share than this of its diagonal entry has lost all but a few digits.
@@ -32,7 +32,7 @@ def assemble(front: Any, cells: int, entries: Entries, block: int, weights: Any)
     fill(front, cells, 0.0)
     start, slot, form, value = entries
     for e in range(start[block], start[block + 1]):
-        front[slot[e]] += spread(value[e]) * weights[form[e]]
+        front[slot[e]] += alike(front, value[e]) * weights[form[e]]
 
 
 @kernel
@@ -71,13 +71,13 @@ def invert(factor: Any, rows: int, size: int, first: int, last: int, moments: An
 def collect(moments: Any, probes: Entries, block: int, expectations: Any) -> None:
     start, slot, form, value = probes
     for e in range(start[block], start[block + 1]):
-        expectations[form[e]] += spread(value[e]) * moments[slot[e]]
+        expectations[form[e]] += alike(moments, value[e]) * moments[slot[e]]
 
 
 @kernel
 def fill(cells: Any, count: int, value: float) -> None:
     for cell in range(count):
-        cells[cell] = spread(value)
+        cells[cell] = alike(cells, value)
 
 
 @kernel

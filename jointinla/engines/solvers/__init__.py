@@ -8,18 +8,20 @@ from jointinla.engines.solvers.arrow import ArrowSolver, Partition
 from jointinla.engines.solvers.general import SparseSolver
 from jointinla.engines.solvers.protocol import Solver
 from jointinla.errors import ArgumentError
-from jointinla.model.forms import Forms
+from jointinla.model.forms import Constraints, Forms
 
 SOLVERS = ("auto", "arrow", "sparse")
 _WIDEST = 700  # a dense matrix of lanes this wide takes 125 MB
 _STEPS_PER_ENTRY = 50  # below this, no other split or solver can be much quicker
 
 
-def choose(forms: Forms, coefficients: int, terms: Sequence[slice], kind: str) -> Solver:
+def choose(forms: Forms, coefficients: int, terms: Sequence[slice], constraints: Constraints, kind: str) -> Solver:
     """A solver for a field of `coefficients` nodes followed by latent `terms`."""
     nodes = terms[-1].stop if terms else coefficients
-    if kind == "sparse" and nodes:
-        return SparseSolver(forms, nodes, coefficients)
+    if constraints.rows.shape[0] and kind == "arrow":
+        raise ArgumentError("The arrow solver takes no constraints, and this model has some. Use solver='auto'.")
+    if constraints.rows.shape[0] or (kind == "sparse" and nodes):
+        return SparseSolver(forms, nodes, coefficients, constraints)
     fitting = []
     for partition in _partitions(forms, coefficients, terms, nodes):
         if partition.widest <= _WIDEST:

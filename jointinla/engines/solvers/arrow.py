@@ -84,7 +84,7 @@ class ArrowSolver:
     name, width = "block arrow", lanes.WIDTH
 
     def __init__(self, forms: Forms, partition: Partition) -> None:
-        self.partition = partition
+        self.partition, self.noises = partition, len(partition.block) - 1
         self.cost = _SECONDS_PER_STEP * (partition.steps + len(forms.value))
         self._entries = partition.entries(forms, forms.matrix_value, partition.size)
         border = partition.border_keys % partition.width

@@ -11,6 +11,7 @@ class Solver(Protocol):
 
     name: str
     width: int  # how many sets of weights take no longer than one
+    noises: int  # how many normal numbers a draw takes
     cost: float  # rough seconds for one set of weights; from sizes alone, so that choices based on it repeat
 
     def prepare(self, probes: Forms) -> Any:
@@ -23,4 +24,4 @@ class Solver(Protocol):
         """
 
     def draw(self, weights: Array, normals: Array) -> Array:
-        """For each column of weights, the field that a standard normal number for each node stands for."""
+        """For each column of weights, the field that a column of standard normal numbers stands for."""

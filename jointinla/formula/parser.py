@@ -122,8 +122,16 @@ class _Builder(Transformer[Token, Any]):
             raise function.error("Syntax error: this is not the name of a function.")
         return _call(_span(function, close), function.name.rpartition("::")[2], arguments)
 
-    def index(self, target: Node, _: Token, arguments: list[Argument], close: Token) -> Node:
-        return _call(_span(target, close), "[", [(None, target), *arguments])
+    def index(self, target: Node, opening: Token, *rest: Any) -> Node:
+        span, empty = _span(target, rest[-1]), (None, Name(_span(opening), ""))
+        arguments = [argument or empty for argument in rest[:-1]]
+        inner = arguments[0][1]
+        if len(arguments) == 1 and is_call(inner, "c") and span.source.startswith("[[", opening.start_pos):
+            return _call(span, "[[", [(None, target), *zip(inner.names, inner.args, strict=True)])
+        return _call(span, "[", [(None, target), *arguments])
+
+    def subscript(self, argument: Argument | None = None) -> Argument | None:
+        return argument
 
     def parentheses(self, opening: Token, inner: Node, close: Token) -> Node:
         return _call(_span(opening, close), "(", [(None, inner)])

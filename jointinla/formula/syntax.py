@@ -35,7 +35,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Name(Node):
-    name: str
+    name: str  # empty for an argument that is left out, as in x[, 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +102,8 @@ def text(node: Node) -> str:
     args = [(f"{name}=" if name else "") + _operand(arg) for name, arg in zip(node.names, node.args, strict=True)]
     if node.function == "(":
         return f"({args[0]})"
-    if node.function == "[":
-        return f"{args[0]}[{','.join(args[1:])}]"
+    if node.function in ("[", "[["):
+        return f"{args[0]}{node.function}{','.join(args[1:])}{']' * len(node.function)}"
     if _is_plain(node.function):
         return f"{node.function}({','.join(args)})"
     if node.function == "<" and args[1].startswith("-"):  # not the assignment arrow
@@ -116,4 +116,4 @@ def _is_plain(name: str) -> bool:
 
 
 def _operand(node: Node) -> str:
-    return f"`{node.name}`" if isinstance(node, Name) and not _is_plain(node.name) else text(node)
+    return f"`{node.name}`" if isinstance(node, Name) and node.name and not _is_plain(node.name) else text(node)

@@ -119,4 +119,4 @@ def outcome(fit: Fit, given: str | None) -> str:
 
 def response(fit: Fit, outcome: str) -> str:
     """As it is written in the formula."""
-    return str(fit.model.outcomes.loc[outcome, "response"])
+    return str(fit.written.outcomes.loc[outcome, "response"])

@@ -23,7 +23,7 @@ def residuals(
 ) -> Axes:
     """Residuals of a `kind` of `fit.residuals`, with their trend, against the fitted values or a numeric column."""
     name = canvas.outcome(fit, outcome)
-    y, rows = _used(fit, name, fit.residuals(kind)), fit.model.observed[name].rows
+    y, rows = _used(fit, name, fit.residuals(kind)), fit.written.observed[name].rows
     if against is None:
         x, label = _used(fit, name, fit.fitted()), f"Fitted {canvas.response(fit, name)}"
     else:
@@ -90,7 +90,7 @@ def predictive(
     """The response's histogram, over those of `n` data sets from `fit.simulate`. The end bins are open."""
     name = canvas.outcome(fit, outcome)
     replicates = fit.simulate(n, seed, subjects=subjects).loc[[name]].to_numpy(float)
-    seen = fit.model.observed[name]
+    seen = fit.written.observed[name]
     y = seen.response if seen.response.ndim == 1 else seen.response[:, 0]
     edges = _edges(y, replicates, seen.family.discrete)
     observed, *others = (np.histogram(own.clip(edges[0], edges[-1]), edges)[0] for own in (y, *replicates.T))
@@ -118,4 +118,4 @@ def _edges(y: Array, replicates: Array, discrete: bool) -> Array:
 
 
 def _used(fit: Fit, name: str, aligned: Any) -> Array:
-    return np.asarray(aligned[name].to_numpy()[fit.model.observed[name].rows.positions])
+    return np.asarray(aligned[name].to_numpy()[fit.written.observed[name].rows.positions])

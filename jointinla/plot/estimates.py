@@ -54,7 +54,7 @@ def posterior(fit: Fit, label: str, *, ax: Axes | None = None) -> Axes:
     curve = canvas.one_fit(fit).marginal(label)
     x, density = curve["x"].to_numpy(), curve["density"].to_numpy()
     domain = next(own.domain for own in fit.model.model.parameters if own.label == label)
-    prior = priors.marginals(fit.model, fit.posterior.draws.moments()[0])[label]
+    prior = priors.marginals(fit.written, fit.posterior.draws.moments()[0])[label]
     ax = canvas.axes(ax, label, "Density")
     canvas.band(ax, x, 0, density)
     ax.plot(x, density, label="Posterior", **canvas.line(0))

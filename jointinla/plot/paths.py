@@ -38,11 +38,11 @@ def path(
     at: the times; by default they span those of all fitted subjects.
     profile: a value for each covariate that changes within subjects. Others are the subject's own.
     """
-    name, dataset = canvas.outcome(fit, outcome), fit.model.dataset
+    name, dataset = canvas.outcome(fit, outcome), fit.written.dataset
     if dataset.time is None or dataset.subject is None:
         raise ArgumentError("A path needs to know the time and the subjects. Fit with time= and subject=.")
     profile = _checked(profile, dataset.names(), [dataset.time, dataset.subject])
-    seen, (x, y) = fit.model.observed[name], _history(fit, name, subject, given)
+    seen, (x, y) = fit.written.observed[name], _history(fit, name, subject, given)
     if at is None:
         clock = np.concatenate([dataset.clock(seen.rows.table, "A path")[seen.rows.positions], x])
         grid = np.linspace(np.nanmin(clock), np.nanmax(clock), _TIMES)
@@ -74,11 +74,11 @@ def _checked(profile: Any, columns: list[str], own: list[str]) -> Mapping[str, A
 
 def _history(fit: Fit, name: str, subject: Any, given: Any) -> tuple[Array, Array]:
     """The subject's times and responses; a count out of trials is a share."""
-    seen, dataset = fit.model.observed[name], fit.model.dataset
+    seen, dataset = fit.written.observed[name], fit.written.dataset
     rows: Rows | None = seen.rows
     known = np.arange(len(dataset.levels(str(dataset.subject))))
     if given is not None:
-        dataset = data = NewData(fit.model, None, given, None)
+        dataset = data = NewData(fit.written, None, given, None)
         rows, known = data.rows(data.given, name) if name in data.given else None, data.given_subjects
     ids = dataset.levels(str(dataset.subject))[known]
     if not pd.api.types.is_scalar(subject) or subject not in ids:

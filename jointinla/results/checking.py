@@ -20,7 +20,7 @@ class Checking(Result):
 
         Lower is better for those. The log marginal likelihood `mlik` belongs to the whole model, and higher is better.
         """
-        scores, names = self._scores, list(self.model.observed)
+        scores, names = self.scores, list(self.model.observed)
         if "total" in names:
             raise ArgumentError("The last row of the criteria is called 'total'. Give that sub-model another name.")
         starts = self.model.model.row_starts[:-1]
@@ -44,8 +44,8 @@ class Checking(Result):
         if outcome is not None:
             require_choice("sub-model", outcome, self.model.observed)
         if by is not None:
-            return subjects_out(self.model, self.posterior, self._refits, by, outcome)
-        scores, table = self._scores, self.model.rows[["outcome", "row"]]
+            return subjects_out(self.written, self.posterior, self._refits, by, outcome)
+        scores, table = self.scores, self.model.rows[["outcome", "row"]]
         share = np.random.default_rng(0).random(len(table))
         table = table.assign(
             cpo=np.exp(scores.log_cpo),
@@ -59,7 +59,7 @@ class Checking(Result):
 
     @cached_property
     @serial_blas
-    def _scores(self) -> Scores:
+    def scores(self) -> Scores:
         return score_rows(self.model.model, self.posterior, self._refits)
 
     @cached_property

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from jointinla.compiler.stacked import StackedModel
 from jointinla.errors import ArgumentError, require_choice, some
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
 from jointinla.model.arrays import Array
+from jointinla.model.model import Outcome
 from jointinla.results import matching, priors
 from jointinla.results.fit import Fit
 
@@ -25,20 +27,8 @@ def compare(fits: Mapping[str, Fit], *, by: str | None = None, outcome: str | No
     """
     outcomes = _outcomes(fits, outcome)
     scores = {name: _scores(fit, by, outcome) for name, fit in fits.items()}
-    datasets = [fit.model.dataset for fit in fits.values()]
-    subjects = list(dict.fromkeys(name for name in (by, *(own.subject for own in datasets)) if name))
-    columns = dict.fromkeys([*subjects, *(own.time for own in datasets if own.time)])
-
-    lines: dict[str, list[pd.DataFrame]] = {name: [] for name in fits}
-    for own in outcomes:
-        seen = {name: fit.model.observed[own] for name, fit in fits.items()}
-        shared = [column for column in columns if matching.has([*seen.values()], column)]
-        subject = next((column for column in shared if column in subjects), None)
-        for name, (order, log_jacobian) in zip(fits, matching.match(own, seen, shared), strict=True):
-            unit = matching.ids(seen[name].rows, subject)[order] if subject else np.full(len(order), "", object)
-            line = pd.DataFrame({"unit": unit, "log_jacobian": log_jacobian})
-            lines[name].append(line if by else line.join(scores[name].loc[[own]].iloc[order].reset_index(drop=True)))
-
+    stacked = all(isinstance(fit.model, StackedModel) for fit in fits.values())
+    lines = _by_position(fits, outcomes, scores) if stacked else _by_value(fits, outcomes, scores, by)
     shares = [_by_unit(pd.concat(lines[name], ignore_index=True), scores[name] if by else None) for name in fits]
     table = pd.DataFrame(index=pd.Index(list(fits), name="model", tupleize_cols=False))
     for criterion in shares[0].columns.drop("log_jacobian"):
@@ -66,6 +56,39 @@ def _outcomes(fits: Mapping[str, Fit], outcome: str | None) -> list[str]:
                 "they share with outcome=, or give the same outcome one name in both, as in 'name: log(y) ~ ...'."
             )
     return wanted
+
+
+def _by_value(
+    fits: Mapping[str, Fit], outcomes: Sequence[str], scores: Mapping[str, pd.DataFrame], by: str | None
+) -> dict[str, list[pd.DataFrame]]:
+    """For each fit and outcome, in an order that all share: each row's unit, its log Jacobian and its scores."""
+    datasets = [fit.written.dataset for fit in fits.values()]
+    subjects = list(dict.fromkeys(name for name in (by, *(own.subject for own in datasets)) if name))
+    columns = dict.fromkeys([*subjects, *(own.time for own in datasets if own.time)])
+
+    lines: dict[str, list[pd.DataFrame]] = {name: [] for name in fits}
+    for own in outcomes:
+        seen = {name: fit.written.observed[own] for name, fit in fits.items()}
+        shared = [column for column in columns if matching.has([*seen.values()], column)]
+        subject = next((column for column in shared if column in subjects), None)
+        for name, (order, log_jacobian) in zip(fits, matching.match(own, seen, shared), strict=True):
+            unit = matching.ids(seen[name].rows, subject)[order] if subject else np.full(len(order), "", object)
+            line = pd.DataFrame({"unit": unit, "log_jacobian": log_jacobian})
+            lines[name].append(line if by else line.join(scores[name].loc[[own]].iloc[order].reset_index(drop=True)))
+    return lines
+
+
+def _by_position(
+    fits: Mapping[str, Fit], outcomes: Sequence[str], scores: Mapping[str, pd.DataFrame]
+) -> dict[str, list[pd.DataFrame]]:
+    """The same for rows that were stacked by hand, which have no subjects."""
+    for own in outcomes:
+        matching.require_same_responses(own, {name: _outcome(fit, own) for name, fit in fits.items()})
+    return {name: [scores[name].loc[[own]].assign(unit="", log_jacobian=0.0) for own in outcomes] for name in fits}
+
+
+def _outcome(fit: Fit, name: str) -> Outcome:
+    return next(own for own in fit.model.model.outcomes if own.name == name)
 
 
 def _scores(fit: Fit, by: str | None, outcome: str | None) -> pd.DataFrame:
@@ -120,6 +143,12 @@ def _constants(fit: Fit, position: int) -> frozenset[Hashable]:
     for parameter in priors.flat(fit.model):
         if parameter.kind != "fixed":
             found.add((position, parameter.label))
+            continue
+        if isinstance(fit.model, StackedModel):
+            node, outcomes = fit.model.model.coefficients.parameters.index(parameter), fit.model.model.outcomes
+            columns = [part.design[:, [node]].data for own in outcomes for part in own.parts]
+            scales = ((type(own.family), own.family.link) for own in outcomes)
+            found.add((parameter.label, *scales, f"{np.linalg.norm(np.concatenate(columns)):.8g}"))
             continue
         seen = fit.model.observed[parameter.outcome]
         column = seen.pieces[0].values[:, seen.design.fixed.labels.index(parameter.term)]

@@ -24,7 +24,7 @@ class Exporting(Result):
         """
         if not isinstance(each, bool):
             raise ArgumentError("each= must be True or False.")
-        draws = Sensitivity(self.model, self.posterior)
+        draws = Sensitivity(self.written, self.posterior)
         return draws.by_prior() if each else draws.overall()
 
     @serial_blas
@@ -36,7 +36,7 @@ class Exporting(Result):
         """
         if arguments.number("power", power) <= 0:
             raise ArgumentError(f"power= must be above zero, not {power!r}.")
-        return Sensitivity(self.model, self.posterior).reweighted(priors, power)
+        return Sensitivity(self.written, self.posterior).reweighted(priors, power)
 
     @serial_blas
     def to_arviz(self, draws: int = 500, *, seed: Any = 0, log_likelihood: bool = True) -> Any:

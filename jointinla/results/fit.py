@@ -10,6 +10,7 @@ import pandas as pd
 
 from jointinla import arguments
 from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
@@ -27,7 +28,7 @@ from jointinla.threads import serial_blas
 class Fit(Checking, Predicting, Exporting):
     """A fitted model. `model` is the compiled model, as `ji.build` returns it. Each table is a fresh copy."""
 
-    def __init__(self, model: CompiledModel, posterior: Posterior) -> None:
+    def __init__(self, model: CompiledModel | StackedModel, posterior: Posterior) -> None:
         super().__init__(model, posterior)
         self._coefficients = model.model.coefficients.parameters
         self._hyperparameters = model.model.hyperparameters
@@ -62,17 +63,15 @@ class Fit(Checking, Predicting, Exporting):
 
         `fit.covariance()["mean"].unstack(sort=False)` is the square matrix. `group` is needed if there are several.
         """
-        blocks, (theta, weights) = self.model.layout.blocks, self.posterior.draws
-        groups = list(dict.fromkeys(block.group.name for block in blocks))
+        blocks, (theta, weights) = self.block_labels(), self.posterior.draws
+        groups = list(dict.fromkeys(name for name, _ in blocks))
         if not groups:
             raise ArgumentError("This model has no random effects, and so no covariance matrix.")
         if group is None and len(groups) > 1:
             raise ArgumentError(f"Name the group, one of {groups}.")
         require_choice("group", group := groups[0] if group is None else group, groups)
-        own = [
-            pair for pair in zip(blocks, self.model.model.by_block(theta), strict=True) if pair[0].group.name == group
-        ]
-        labels = [effect.label for block, _ in own for effect in block.effects]
+        own = [pair for pair in zip(blocks, self.model.model.by_block(theta), strict=True) if pair[0][0] == group]
+        labels = [label for (_, effects), _ in own for label in effects]
         table, start = np.zeros((len(labels), len(labels), len(STATISTICS))), 0
         for _, (effects, own_theta) in own:
             root, (i, j) = effects.root(own_theta), np.tril_indices(effects.size)
@@ -107,7 +106,7 @@ class Fit(Checking, Predicting, Exporting):
         covariates, adjust = arguments.listed(covariate), arguments.listed(adjust)
         given, lag = [*covariates, *adjust], arguments.number("lag", lag)
         for name in (outcome, *given):
-            require_choice("sub-model", name, self.model.observed)
+            require_choice("sub-model", name, self.written.observed)
         if not covariates or len(set(given)) < len(given):
             raise ArgumentError("Give one or more covariates, and name each only once, also counting adjust=.")
         if outcome in given and not lag:
@@ -122,20 +121,20 @@ class Fit(Checking, Predicting, Exporting):
             raise ArgumentError("profile= must be a dict from columns to values, such as {'age': 60}.")
         times = None if at is None else arguments.numbers("at", at)
         question = Association(
-            self.model, self.posterior, outcome, covariates, adjust, lag, profile or {}, values, kind
+            self.written, self.posterior, outcome, covariates, adjust, lag, profile or {}, values, kind
         )
         table = question.table(times)
         return table.droplevel(1) if isinstance(covariate, str) else table
 
     def population_averaged(self, outcome: str) -> pd.DataFrame:
         """The coefficients of the link of the outcome's mean over all subjects, with its copies folded in."""
-        require_choice("sub-model", outcome, self.model.observed)
-        return population_averaged(self.model, self.posterior, outcome)
+        require_choice("sub-model", outcome, self.written.observed)
+        return population_averaged(self.written, self.posterior, outcome)
 
     def combined(self, outcome: str) -> pd.DataFrame:
         """An outcome's coefficients, sds and correlations with its copies folded in, comparable to a mixed model's."""
-        require_choice("sub-model", outcome, self.model.observed)
-        return combined(self.model, self.posterior, outcome)
+        require_choice("sub-model", outcome, self.written.observed)
+        return combined(self.written, self.posterior, outcome)
 
     def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
         """Joint draws from the posterior, with a column for each label."""
@@ -160,11 +159,11 @@ class Fit(Checking, Predicting, Exporting):
         return pd.DataFrame({"x": x, "density": density})
 
     def __repr__(self) -> str:
-        tables = [f"{title}\n{table.to_string(float_format=_number)}" for title, table in self._sections()]
+        tables = [f"{title}\n{table.to_string(float_format=number)}" for title, table in self._sections()]
         return "\n\n".join([self.model.description(), *tables, repr(self.diagnostics)])
 
     def _repr_html_(self) -> str:
-        tables = [f"<h4>{title}</h4>{table.to_html(float_format=_number)}" for title, table in self._sections()]
+        tables = [f"<h4>{title}</h4>{table.to_html(float_format=number)}" for title, table in self._sections()]
         before, after = (
             f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), repr(self.diagnostics))
         )
@@ -195,5 +194,5 @@ class Fit(Checking, Predicting, Exporting):
         return pd.concat([nodes, pd.DataFrame(table, columns=STATISTICS)], axis=1)
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:#.4g}".removesuffix(".")

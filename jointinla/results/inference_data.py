@@ -26,7 +26,7 @@ def convert(fit: Result, count: int, rng: np.random.Generator, log_likelihood: b
     except ImportError as error:
         raise ImportError('to_arviz needs ArviZ. Install it with: pip install "jointinla[arviz]"') from error
 
-    compiled, draws = fit.model, fit.draw_latent(_CHAINS * count, rng)
+    compiled, draws = fit.written, fit.draw_latent(_CHAINS * count, rng)
     attrs = {
         "inference_library": "jointinla",
         "inference_library_version": version("jointinla"),

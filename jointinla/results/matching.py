@@ -13,7 +13,8 @@ from jointinla.errors import DataError
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
 from jointinla.model.arrays import Array
-from jointinla.model.families import Beta
+from jointinla.model.families import Beta, Family
+from jointinla.model.model import Outcome
 
 _ROUNDING = 1e-11  # relative: values this close are the same
 
@@ -43,6 +44,20 @@ def match(outcome: str, fits: Mapping[str, Observations], columns: Sequence[str]
         Match(order, np.where(np.isnan(event), np.log(abs(scale.slopes[order])), 0))
         for scale, order, event in zip(scales, found, events, strict=True)
     ]
+
+
+def require_same_responses(outcome: str, fits: Mapping[str, Outcome]) -> None:
+    """For rows that were stacked by hand, and so are paired by their position."""
+    (first, wanted), *others = fits.items()
+    for name, own in others:
+        values = [one.response.reshape(len(one.response), -1)[:, 0] for one in (wanted, own)]
+        if not np.array_equal(values[0], values[1]):
+            raise DataError(
+                f"Outcome {outcome!r}: {first!r} and {name!r} have different responses. Rows that were stacked by "
+                "hand are paired by their position, so give both the same ones in the same order."
+            )
+        events = (np.where(one.family.discrete, values[0], _limits(one.family, one.response)) for one in (wanted, own))
+        _require_same_events(outcome, (first, name), next(events), next(events), wanted.family == own.family)
 
 
 def ids(rows: Rows, column: str) -> Array:
@@ -109,13 +124,18 @@ def _events(seen: Observations, scale: Unwound) -> Array:
     family, y = seen.family, seen.response
     if family.discrete:
         return scale.values
+    limits = _limits(family, y)
+    if isinstance(family, Beta):
+        inner = np.where(seen.ends < 0, family.bounds[0] + family.censor, family.bounds[1] - family.censor)
+        limits = np.where(seen.ends, scale.values + (inner - y) / scale.slopes, np.nan)
+    return limits
+
+
+def _limits(family: Family, y: Array) -> Array:
     limits = np.full(len(y), np.nan)
     for rows, log_density in family.cases(y):
         if log_density != family.log_density:
             limits[rows] = np.inf  # a limit that only the family knows
-    if isinstance(family, Beta):
-        inner = np.where(seen.ends < 0, family.bounds[0] + family.censor, family.bounds[1] - family.censor)
-        limits = np.where(seen.ends, scale.values + (inner - y) / scale.slopes, np.nan)
     return limits
 
 

@@ -17,7 +17,6 @@ from jointinla.results.result import Draws, Result
 from jointinla.results.summaries import derived
 
 _LEAST_DRAWS = 256  # fewer stratified draws would miss the tails
-_FINER_DRAWS, _CELLS = (4096, 2048), 2**22
 
 
 class Predicting(Result):
@@ -44,8 +43,8 @@ class Predicting(Result):
         newdata = given if newdata is None else newdata
         if newdata is None and per_subject is not None:
             raise ArgumentError("per_subject= describes the subjects of newdata. Give newdata too.")
-        data = None if newdata is None else NewData(self.model, newdata, given, per_subject)
-        known = list(self.model.observed if data is None else data.wanted)
+        data = None if newdata is None else NewData(self.written, newdata, given, per_subject)
+        known = list(self.written.observed if data is None else data.wanted)
         names = known if outcome is None else arguments.listed(outcome)
         for name in names:
             require_choice("outcome", name, self.model.observed)
@@ -53,17 +52,17 @@ class Predicting(Result):
                 raise ArgumentError(f"newdata has no table for the outcome {name!r}. Add one.")
         if not names or len(set(names)) < len(names):
             raise ArgumentError("outcome= must name one or more outcomes, each once.")
-        return prediction.predict(self.model, self._draws, data, names, effects, kind)
+        return prediction.predict(self.written, self._draws, data, names, effects, kind)
 
     def fitted(self) -> Aligned:
         """Each row's posterior mean, with the index of the data, a column by outcome and NaN where it is not used."""
-        return residuals.aligned(self.model, self._draws, residuals.fitted)
+        return residuals.aligned(self.written, self._draws, residuals.fitted)
 
     def residuals(self, kind: str = "response", seed: Any = 0) -> Aligned:
         """Laid out as `fitted()`. `kind` is "response", "pearson" or "quantile"; `seed` spreads a discrete quantile."""
         require_choice("kind", kind, ["response", "pearson", "quantile"])
         rng = arguments.generator(seed)
-        return residuals.aligned(self.model, self._draws, lambda own: residuals.residuals(own, kind, rng))
+        return residuals.aligned(self.written, self._draws, lambda own: residuals.residuals(own, kind, rng))
 
     def simulate(self, n: int = 100, seed: Any = None, *, subjects: str = "same") -> pd.DataFrame:
         """Posterior predictive responses, indexed by outcome and the user's row, with a column for each of `n` draws.
@@ -82,7 +81,7 @@ class Predicting(Result):
 
     def simulate_prior(self, n: int = 100, seed: Any = None) -> pd.DataFrame:
         """Prior predictive responses, laid out as by `simulate`."""
-        return self.model.simulate_prior(n, seed)
+        return self.written.simulate_prior(n, seed)
 
     def derive(self, quantities: Any) -> pd.DataFrame:
         """Summarise a dict of weights by label, a function of a table like `sample()`, or a dict of these by name."""
@@ -90,6 +89,5 @@ class Predicting(Result):
 
     @cached_property
     def _draws(self) -> Draws:
-        """The limits of an interval need more draws than a mean does, so a model that can afford them gets more."""
-        count = next((count for count in _FINER_DRAWS if count * self.model.model.nodes <= _CELLS), None)
-        return self.latent if count is None else self.draw_latent(count, np.random.default_rng(0))
+        count = self.draw_count(fine=True)
+        return self.latent if count == self.draw_count() else self.draw_latent(count, np.random.default_rng(0))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.stacked import StackedModel
 from jointinla.errors import ArgumentError, some
 from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
@@ -17,7 +18,7 @@ from jointinla.model.priors import LKJ, Flat, Normal, Prior
 Labels = tuple[str, ...]
 
 
-def flat(compiled: CompiledModel) -> list[Parameter]:
+def flat(compiled: CompiledModel | StackedModel) -> list[Parameter]:
     """The parameters whose prior is improper."""
     return [own for own in compiled.model.parameters if compiled.chosen_priors[own.label][0].startswith(str(Flat()))]
 

@@ -1,7 +1,7 @@
-"""What scripts call to prepare the arguments of a fit: survival responses, linear combinations and links."""
+"""What scripts call around a fit: survival responses, linear combinations, bins, graphs, links and options."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jointinla.errors import ArgumentError, DataError, some
+from jointinla.compiler.graphs import read_graph, read_matrix
+from jointinla.errors import ArgumentError, DataError, require_choice, some
+from jointinla.formula import bins
 from jointinla.model.arrays import Array
+from jointinla.model.links import LINKS
+
+__all__ = [
+    "as_sparse", "group", "hyperpar", "link_cauchit", "link_cloglog", "link_identity", "link_invcauchit",
+    "link_invcloglog", "link_invidentity", "link_invlog", "link_invlogit", "link_invloglog", "link_invprobit",
+    "link_log", "link_logit", "link_loglog", "link_probit", "make_lincomb", "make_lincombs", "read_graph", "rerun",
+    "setOption", "surv",
+]  # fmt: skip
+
+_PROCESS_OPTIONS = (
+    "blas.num.threads", "debug", "inla.arg", "inla.call", "inla.mode", "inla.timeout", "keep", "malloc.lib", "mkl",
+    "num.threads", "pardiso.license", "safe", "save.memory", "short.summary", "show.warning.graph.file", "silent",
+    "smtp", "verbose", "working.directory",
+)  # fmt: skip
 
 Lincombs = dict[str, dict[str, Any]]  # by name: for each term or coefficient, a vector or a sparse row of weights
 
@@ -107,3 +123,54 @@ def _weights(named: Mapping[str, Any] | None, weights: Mapping[str, Any]) -> dic
         name: sparse.csr_array(own, dtype=float) if sparse.issparse(own) else floats(f"The weights of {name!r}", own)
         for name, own in {**(named or {}), **weights}.items()
     }
+
+
+def group(x: Any, n: int = 25, method: str = "cut", idx_only: bool = False) -> Array:
+    """Each value's bin, as its median or with `idx_only` its number. The bins have equal widths, or equal counts."""
+    values = floats("group's x", x)
+    try:
+        return bins.group(values, n, method, idx_only)(values)
+    except ValueError as error:
+        raise ArgumentError(f"In group, {error}.") from None
+
+
+def as_sparse(matrix: Any) -> sparse.csr_array:
+    """A sparse copy of a matrix."""
+    return read_matrix(matrix, "as_sparse's argument")
+
+
+def hyperpar(result: Any, *finer: Any, **options: Any) -> Any:
+    """The result itself: its hyperparameters are already integrated until their measured error is small."""
+    return result
+
+
+def rerun(result: Any, plain: bool = False) -> Any:
+    """The result itself: a search that does not converge is an error."""
+    return result
+
+
+def setOption(*pair: Any, **options: Any) -> None:
+    """Accept settings that only steer R-INLA's process, by keyword or as a name and a value."""
+    if len(pair) not in (0, 2):
+        raise ArgumentError("setOption takes a name and a value, or keywords such as num_threads=1.")
+    for key, value in [*[pair] * bool(pair), *options.items()]:
+        if (name := str(key).replace("_", ".")) != "scale.model.default":
+            require_choice("option", name, _PROCESS_OPTIONS)
+        elif value:
+            raise ArgumentError("scale.model.default would change later models. Write scale.model=TRUE in each f().")
+
+
+def _link(name: str, inverted: bool) -> Callable[..., Any]:
+    def link(x: Any, inverse: bool = False) -> Any:
+        return (LINKS[name].inverse if bool(inverse) != inverted else LINKS[name].link)(floats("x", x))[()]
+
+    return link
+
+
+link_identity, link_invidentity = _link("identity", False), _link("identity", True)
+link_log, link_invlog = _link("log", False), _link("log", True)
+link_logit, link_invlogit = _link("logit", False), _link("logit", True)
+link_probit, link_invprobit = _link("probit", False), _link("probit", True)
+link_cloglog, link_invcloglog = _link("cloglog", False), _link("cloglog", True)
+link_loglog, link_invloglog = _link("loglog", False), _link("loglog", True)
+link_cauchit, link_invcauchit = _link("cauchit", False), _link("cauchit", True)

@@ -12,6 +12,7 @@ from jointinla.model.arrays import Array
 _CLOSE = 0.01  # in sds: the Newton step that follows leaves about the square of this
 _MOST_STEPS = 60
 _LEAST_VARIANCE = 1e-12
+_MOST_BETWEEN, _MOST_SKEWNESS, _MOST_KURTOSIS = 0.2, 0.15, 0.25  # that mixing may add, for an expansion to do
 
 
 class Components(NamedTuple):
@@ -56,8 +57,56 @@ class Components(NamedTuple):
             own = Components(own.centres[going], own.precisions[going], _rows(own.shapes, going))
         return found
 
+    def mode(self, weights: Array, start: Array) -> Array:
+        """The peak that is uphill from `start`, by Newton's method with steps that are bounded."""
+        own, found, active = self, start.copy(), np.arange(len(start))
+        for _ in range(_MOST_STEPS):
+            z, slope = own.scores(found[active])
+            heights = np.exp(-0.5 * z * z) * slope * slope
+            if own.shapes is not None:
+                z = z + np.copysign(np.sqrt(np.log1p(own.shapes**2)), own.shapes)
+            most, bend = (heights * slope) @ weights, (heights * slope * (1 - z * z)) @ weights
+            step = ((heights * z) @ weights / np.maximum(bend, 0.25 * most + 1e-300)).clip(-0.25, 0.25)
+            found[active] -= step
+            if not (going := np.abs(step) > _CLOSE).any():
+                break
+            active = active[going]
+            own = Components(own.centres[going], own.precisions[going], _rows(own.shapes, going))
+        return found
 
-def select(moments: Moments, rows: slice) -> Moments:
+
+class Shape(NamedTuple):
+    """How mixtures with mean 0 and sd 1 depart from the normal law."""
+
+    skewness: Array
+    kurtosis: Array  # the excess that mixing adds
+    mild: Array  # whether the components are so alike that these two describe the mixture
+
+    @staticmethod
+    def of(moments: Moments, weights: Array) -> "Shape":
+        centres, variances, thirds = moments
+        squares = centres * centres
+        added = (centres * (squares + 3 * variances)) @ weights
+        kurtosis = (squares * (squares + 6 * variances) + 3 * variances * variances) @ weights - 3
+        within = np.zeros(len(centres))
+        if thirds is not None:
+            within, kurtosis = thirds @ weights, kurtosis + 4 * (centres * thirds) @ weights
+        mild = (squares @ weights < _MOST_BETWEEN) & (abs(added) < _MOST_SKEWNESS) & (abs(kurtosis) < _MOST_KURTOSIS)
+        return Shape(within + added, kurtosis, mild & (abs(within) < 3 * _MOST_SKEWNESS))
+
+    def quantiles(self, levels: Array) -> Array:
+        """The skewed law's, with Cornish and Fisher's term for the kurtosis."""
+        z = ndtri(levels)
+        return np.asarray(skewed.from_normal(z, skewed.shape(self.skewness)[:, None])) + np.outer(
+            self.kurtosis / 24, z**3 - 3 * z
+        )
+
+    def mode(self) -> Array:
+        shape = skewed.shape(self.skewness)
+        return np.asarray(np.expm1(-1.5 * np.log1p(shape**2)) / shape)
+
+
+def select(moments: Moments, rows: Array | slice) -> Moments:
     return Moments(moments.mean[rows], moments.variance[rows], _rows(moments.third, rows))
 
 

@@ -13,8 +13,9 @@ from jointinla.results.summaries import mixtures
 
 STATISTICS = ["mean", "sd", "q025", "q50", "q975"]
 EMPTY = np.empty((0, len(STATISTICS)))
-_LEVELS = np.array([0.025, 0.5, 0.975])
+LEVELS = np.array([0.025, 0.5, 0.975])
 _CELLS_AT_ONCE = 2**16
+_WIDEST = 0.491  # from the median: an expansion is poor further out
 _MOST_COMPONENTS = 2048  # above this, pooling a mixture costs less than it saves
 
 
@@ -24,17 +25,33 @@ def labelled(parameters: Sequence[Parameter], table: Array) -> pd.DataFrame:
     return pd.DataFrame(columns | dict(zip(STATISTICS, table.T, strict=True)), index)
 
 
-def of_draws(values: Array, weights: Array) -> Array:
-    return np.column_stack([*weighted.mean_and_sd(values, weights), weighted.quantiles(values, weights, _LEVELS)])
+def of_draws(values: Array, weights: Array, levels: Array = LEVELS) -> Array:
+    return np.column_stack([*weighted.mean_and_sd(values, weights), weighted.quantiles(values, weights, levels)])
 
 
-def of_mixture(moments: Moments, weights: Array) -> Array:
-    if not moments.variance.any():
-        return of_draws(moments.mean, weights)
-    table, large = np.empty((len(moments.mean), len(STATISTICS))), len(weights) > _MOST_COMPONENTS
+def of_mixture(
+    moments: Moments, weights: Array, levels: Array = LEVELS, *, rough: bool = False, shape: bool = False
+) -> Array:
+    """`rough` allows quantiles an error of about 0.01 sd, and is many times quicker.
+
+    `shape` adds two columns, the mode and the skewness, and needs components that have a variance.
+    """
+    if not (shape or moments.variance.any()):
+        return of_draws(moments.mean, weights, levels)
+    table, large = np.empty((len(moments.mean), 2 + len(levels) + 2 * shape)), len(weights) > _MOST_COMPONENTS
     for rows in chunks(len(table), len(weights), 1 if large else _CELLS_AT_ONCE):
         mean, sd, own = mixtures.standardised(mixtures.select(moments, rows), weights)
         own, shares = mixtures.pooled(own, weights) if large else (own, weights)
-        components = mixtures.Components.of(own)
-        table[rows] = np.column_stack([mean, sd, *(mean + sd * components.quantile(shares, p) for p in _LEVELS)])
+        found = mixtures.Shape.of(own, shares)
+        places = np.column_stack([found.quantiles(levels), *[found.mode()] * shape])
+        expanded = found.mild & (rough and np.abs(levels - 0.5).max(initial=0) < _WIDEST)
+        if len(odd := np.flatnonzero((sd > 0) & ~expanded)):
+            places[odd] = _solved(mixtures.Components.of(mixtures.select(own, odd)), shares, levels, shape)
+        table[rows] = np.column_stack([mean, sd, mean[:, None] + sd[:, None] * places, *[found.skewness] * shape])
     return table
+
+
+def _solved(components: mixtures.Components, weights: Array, levels: Array, mode: bool) -> Array:
+    found = {level: components.quantile(weights, level) for level in {*levels, *[0.5] * mode}}
+    peak = [components.mode(weights, found[0.5])] if mode else []
+    return np.column_stack([*(found[level] for level in levels), *peak])

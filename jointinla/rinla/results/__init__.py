@@ -1,1 +1,5 @@
-"""A fit under R-INLA's labels."""
+"""A fit, as R-INLA's tables."""
+
+from jointinla.rinla.results.result import Result
+
+__all__ = ["Result"]

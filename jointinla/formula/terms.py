@@ -1,6 +1,6 @@
 """R's algebra of model terms: what `+`, `-`, `*`, `:`, `/`, `^` and `%in%` mean outside a call."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from jointinla.formula.syntax import Call, Literal, Name, Node, is_call, summands, text, unwrap
@@ -20,8 +20,11 @@ class Terms:
     specials: tuple[Call, ...] = ()  # f(), offset() and (... | group)
 
 
-def expand(node: Node) -> Terms:
-    algebra = _Algebra()
+def expand(
+    node: Node, label: Callable[[Node], str] = text, constant: str = "Intercept", dot: Sequence[str] | None = None
+) -> Terms:
+    """`label` names the variables and `constant` the intercept. A dot stands for the columns in `dot`."""
+    algebra = _Algebra(label, constant, dot)
     terms = sorted(algebra.expand(node, top=True), key=len)
     order = {label: position for position, label in enumerate(algebra.variables)}
     ordered = tuple(tuple(sorted(term, key=order.__getitem__)) for term in terms)
@@ -29,7 +32,8 @@ def expand(node: Node) -> Terms:
 
 
 class _Algebra:
-    def __init__(self) -> None:
+    def __init__(self, label: Callable[[Node], str], constant: str, dot: Sequence[str] | None) -> None:
+        self._label, self._constant, self._dot = label, constant, dot
         self.intercept = True
         self.variables: dict[str, Node] = {}
         self.specials: list[Call] = []
@@ -52,6 +56,8 @@ class _Algebra:
             return self._cross(node, self.expand(node.args[0]), self.expand(node.args[1]))
         if is_call(node, "^"):
             return self._power(node)
+        if self._dot is not None and isinstance(node, Name) and node.name == ".":
+            return [self._variable(Name(node.span, name)) for name in self._dot]
         return [self._variable(node)]
 
     def _sum(self, operands: list[tuple[str, Node]], top: bool) -> list[Term]:
@@ -100,10 +106,10 @@ class _Algebra:
         return terms
 
     def _variable(self, node: Node) -> Term:
-        label = text(node)
+        label = self._label(node)
         if label == ".":
             raise node.error("The dot for 'all other columns' is not supported. List the columns.")
-        if label in ("Intercept", "1"):
+        if label in (self._constant, "1"):
             raise node.error(f"{label!r} names the constant term. Rename this column.")
         if isinstance(self.variables.setdefault(label, node), Name) != isinstance(node, Name):
             raise node.error(f"A column and an expression are both written {label}. Rename the column.")

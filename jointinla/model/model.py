@@ -5,7 +5,7 @@ outcome's linear predictor is `sum(c * (design @ x + offset))` over its parts, w
 factors on copies.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -154,6 +154,14 @@ class Model:
         """The value of each of `hyperparameters`."""
         blocks = [block.values(own) for block, own in self.by_block(theta)]
         return np.concatenate([self.scalar_values(theta)[self.free_scalars], *blocks])
+
+
+def with_pivot(parts: tuple[Part, ...], family: Family, scalars: Sequence[int]) -> tuple[Part, ...]:
+    """From a formula's predictor, the one that its family gets. `scalars` are the family's."""
+    if not family.pivot:
+        return parts
+    shape = parts[0].design.shape
+    return *parts, Part((scalars[0],), sparse.csr_array(shape), np.full(shape[0], family.pivot))
 
 
 def multiplier(factors: Factors, scalar_values: Array) -> Array:

@@ -8,7 +8,9 @@ import numpy as np
 
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.arrays import Array
+from jointinla.model.domains import POSITIVE, Domain
 from jointinla.model.links import LINKS, ProbabilityLink
+from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LogNormal, Prior
 
 LogDensity = Callable[..., Any]
@@ -34,11 +36,12 @@ class Family:
     """A subclass gives `name` and `log_density`, and overrides whatever else differs. See docs/families.md."""
 
     name: ClassVar[str]
-    parameters: ClassVar[tuple[str, ...]] = ()  # all are positive
+    parameters: ClassVar[tuple[str, ...]] = ()
     links: ClassVar[tuple[str, ...]] = tuple(LINKS)  # the default first
     support: ClassVar[str] = "a finite number"
     remedy: ClassVar[str] = "Correct those values, or choose another family."
     discrete: ClassVar[bool] = False
+    coarse: ClassVar[bool] = False  # whether `working` hides most of the predictor's spread, as it does if `discrete`
 
     link: str = ""
 
@@ -57,6 +60,41 @@ class Family:
     def normal(self) -> bool:
         """Whether the working response is exactly the predictor plus normal noise."""
         return False
+
+    @property
+    def least_sd(self) -> float:
+        """Of the predictor, for the "auto" priors and the search's start."""
+        return float(self.discrete or self.coarse)
+
+    def domain(self, parameter: str) -> Domain:
+        return POSITIVE
+
+    def labelled(self, outcome: str) -> list[Parameter]:
+        return [Parameter(f"{own}({outcome})", "family", outcome, own, self.domain(own)) for own in self.parameters]
+
+    def adapted(self, y: Array) -> "Family":
+        """With whatever it learns from the fitted responses."""
+        return self
+
+    @property
+    def pivot(self) -> float:
+        """The predictor that the methods get is the formula's, plus this times the first parameter.
+
+        A Weibull's intercept is its log cumulative hazard at time 1. Moved to a typical time, it no longer hangs on
+        the shape, and nothing that the engines see depends on the unit of time.
+        """
+        return 0.0
+
+    def form(self, values: Array, trials: Array) -> Array:
+        """Plain values as a response."""
+        return values
+
+    def values(self, y: Array) -> Array:
+        """Of a response with several columns, the successes or the times."""
+        return y if y.ndim == 1 else y[:, 0]
+
+    def trials(self, y: Array) -> Array:
+        return np.ones(len(y))
 
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
         """With every constant. It is run on symbols too, from which its derivatives and compiled code follow."""

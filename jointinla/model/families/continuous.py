@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainc, gammaln, ndtr, stdtr
 
+from jointinla.errors import ArgumentError
 from jointinla.model import priors
 from jointinla.model.arrays import Array
+from jointinla.model.complexity_priors import PCDegrees
+from jointinla.model.domains import ABOVE_TWO, POSITIVE, Domain
 from jointinla.model.families.base import Defaults, Family, Spread
 
 _NOT_POSITIVE = "Correct those values, or choose a family that allows them: 'poisson' for counts, 'gaussian' or 't'."
@@ -89,30 +92,51 @@ class Lognormal(Gaussian):
 
 @dataclass(frozen=True, kw_only=True)
 class StudentT(Family):
-    """The predictor plus `sigma` times a t variate with `df` degrees of freedom."""
+    """The predictor plus `sigma` times a t variate with `df` degrees of freedom.
+
+    unit_variance: the variate is rescaled to variance 1, so `sigma` is the standard deviation and `df` is above 2.
+    """
 
     name = "t"
     parameters = ("sigma", "df")
     links = ("identity",)
 
+    unit_variance: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.unit_variance, bool):
+            raise ArgumentError(f"unit_variance= must be True or False, not {self.unit_variance!r}.")
+
+    def domain(self, parameter: str) -> Domain:
+        return ABOVE_TWO if self.unit_variance and parameter == "df" else POSITIVE
+
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
-        sigma, df = parameters
-        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * df * sigma**2) / 2
-        return constant - (df + 1) / 2 * np.log1p((y - eta) ** 2 / (df * sigma**2))
+        df, width = parameters[1], self._width(*parameters)
+        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * width) / 2
+        return constant - (df + 1) / 2 * np.log1p((y - eta) ** 2 / width)
+
+    def describe(self, y: Array) -> str:
+        return super().describe(y) + ", where sigma is the standard deviation" * self.unit_variance
 
     def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
-        return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1))]
+        rinla = PCDegrees(math.log(2) / float(PCDegrees.distance(np.array(15.0))[0])) if self.unit_variance else None
+        return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1), rinla)]
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
-        below = stdtr(parameters[1], (y - eta) / parameters[0])
+        below = stdtr(parameters[1], (y - eta) * np.sqrt(parameters[1] / self._width(*parameters)))
         return below, below
 
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
-        sigma, df = parameters
-        return np.where(df > 2, sigma**2 * df / np.where(df > 2, df - 2, 1), np.inf) + 0 * eta
+        df = parameters[1]
+        return np.where(df > 2, self._width(*parameters) / np.where(df > 2, df - 2, 1), np.inf) + 0 * eta
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
-        return eta + parameters[0] * rng.standard_t(parameters[1], len(eta))
+        df = parameters[1]
+        return np.asarray(eta + np.sqrt(self._width(*parameters) / df) * rng.standard_t(df, len(eta)))
+
+    def _width(self, sigma: Any, df: Any) -> Any:
+        return (df - 2 * self.unit_variance) * sigma**2
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, expit, gammaincc, gammaln
+from scipy.special import betainc, expit, gammainc, gammaincc, gammaln
 
 from jointinla.model import priors
 from jointinla.model.arrays import Array
@@ -18,7 +18,7 @@ def _is_count(y: Array) -> Array:
     return (y >= 0) & (y == np.round(y))
 
 
-def _steps(at_most: Callable[[Array], Array], y: Any) -> tuple[Array, Array]:
+def steps(at_most: Callable[[Array], Array], y: Any) -> tuple[Array, Array]:
     """The distribution function on both sides of its step at a count."""
     return np.where(y > 0, at_most(np.maximum(y - 1, 0)), 0), at_most(y)
 
@@ -51,6 +51,12 @@ class Binomial(Family):
             return [(np.ones(len(y), bool), _log_binary)]
         return super().cases(y)
 
+    def form(self, values: Array, trials: Array) -> Array:
+        return np.column_stack([values, trials - values])
+
+    def trials(self, y: Array) -> Array:
+        return np.asarray(y.sum(axis=1))
+
     def inside(self, y: Array) -> Array:
         return np.asarray(_is_count(y).all(axis=1))
 
@@ -64,7 +70,7 @@ class Binomial(Family):
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
         trials, failure = y[0] + y[1], np.exp(self._log_probabilities(eta)[1])
-        return _steps(lambda k: np.where(k < trials, betainc(np.maximum(trials - k, 1), k + 1, failure), 1), y[0])
+        return steps(lambda k: np.where(k < trials, betainc(np.maximum(trials - k, 1), k + 1, failure), 1), y[0])
 
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         return (y[0] + y[1]) * np.exp(np.add(*self._log_probabilities(eta)))
@@ -109,7 +115,11 @@ class Poisson(Family):
         return np.log(y + min(0.5, (y.sum() + 0.5) / len(y)))
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
-        return _steps(lambda k: gammaincc(k + 1, self.mean(eta)), y)
+        return steps(lambda k: gammaincc(k + 1, self.mean(eta)), y)
+
+    def above(self, count: Any, eta: Any, *parameters: Any) -> Any:
+        """P(Y > count), exact in its own tail."""
+        return gammainc(count + 1, np.exp(eta))
 
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         return self.mean(eta)
@@ -135,7 +145,10 @@ class NegativeBinomial(Poisson):
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
         (size,) = parameters
-        return _steps(lambda k: betainc(size, k + 1, expit(np.log(size) - eta)), y)
+        return steps(lambda k: betainc(size, k + 1, expit(np.log(size) - eta)), y)
+
+    def above(self, count: Any, eta: Any, *parameters: Any) -> Any:
+        return betainc(count + 1, parameters[0], expit(eta - np.log(parameters[0])))
 
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         return self.mean(eta) * (1 + self.mean(eta) / parameters[0])

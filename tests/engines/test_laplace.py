@@ -8,7 +8,6 @@ from cohorts import cohort
 import jointinla as ji
 from jointinla.engines.field import GaussianField
 from jointinla.engines.laplace import Laplace
-from jointinla.engines.solvers import cholesky
 
 FORMULAS = [
     "y1 ~ t",
@@ -24,11 +23,10 @@ FORMULAS = [
 ]
 
 
-@pytest.fixture(params=["arrow", "sparse", "qdldl"])
-def solver(request, monkeypatch):
-    """The sparse solver takes CHOLMOD if it is installed, so QDLDL is also forced."""
-    if request.param == "qdldl":
-        monkeypatch.setattr(cholesky, "installed", lambda: cholesky.Qdldl)
+@pytest.fixture(params=["arrow", "lanes", "qdldl", "cholmod"])
+def solver(request, factoriser):
+    if request.param != "arrow":
+        factoriser(request.param)
     return "arrow" if request.param == "arrow" else "sparse"
 
 

@@ -55,13 +55,20 @@ def nudged(
     model, (mean, sd), eta = laplace.model, system.nodes(sites), system.means(sites)[1]
     every = sparse.csr_array(np.ones((1, len(eta))))
     groups = [(np.array([node]), every) for node in range(len(model.coefficients.parameters))[nodes]]
-    touched = sparse.csr_array(reduce(add, map(abs, laplace.structure.predictors.parts)).T)
+    designs = [reduce(add, (abs(part.design) for part in own.parts)) for own in laplace.structure.likelihood.outcomes]
+    touched = sparse.csr_array(sparse.vstack(designs).T)
     for block in (block for block in model.effects if nodes.start <= block.start < nodes.stop):
         order = np.argsort(mean[block.nodes, 0][:: block.size])  # and not that of their ids
         for colour in range(min(block.levels, colours)):
             firsts = block.start + block.size * order[colour::colours]
             rows = sum(touched[firsts + j] for j in range(block.size)) > 0
             groups += [(firsts + j, rows) for j in range(block.size)]
+    for field in (field for field in model.fields if nodes.start <= field.start < nodes.stop):
+        own = np.arange(field.start, field.nodes.stop)
+        if len(own) <= colours:
+            groups += [(node, every) for node in own[:, None]]
+        else:  # a node in a smooth stretch pools many rows, and is nearly normal; any other accounts for its own rows
+            groups += [(own[colour::colours], touched[own[colour::colours]] > 0) for colour in range(colours)]
     for chosen, rows in groups:
         signs = (-1.0) ** np.arange(len(chosen))[:, None]
         system.on_nodes.linear[chosen] = signs / sd[chosen]

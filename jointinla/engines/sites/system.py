@@ -86,7 +86,7 @@ class System:
     def nodes(self, sites: Sites) -> tuple[Array, Array]:
         """The means and sds of the user's nodes, apart from the coefficients' anchor."""
         mean, square = np.split(self.integrate(sites, self.probes.nodes)[1], 2)
-        return mean, np.sqrt(square - mean * mean)
+        return mean, np.sqrt(np.maximum(square - mean * mean, 1e-200))  # constraints can fix a node
 
     def slopes(self, sites: Sites) -> tuple[Array, Array, Array, Array, Array]:
         """The log integral, its gradient in the weights and the scalars with the sites held, and `moments`."""

@@ -26,6 +26,9 @@ _ALONE, _LIBRARY_CALL = 6.0, 5e-4  # how many times longer a theta takes alone, 
 _WORTH_A_THREAD = 1e-4  # seconds
 _MOST_LANE_CELLS = 2**21  # over all threads: 540 MB
 
+# A library's factoriser and its matrix, the cells that the matrix comes from, and those that the factor goes to.
+_Library = tuple[cholesky.Cholesky, sparse.csc_matrix, Array, Array]
+
 
 @dataclass(frozen=True, eq=False)
 class _Probes:
@@ -41,7 +44,8 @@ class SparseSolver:
     def __init__(self, forms: Forms, nodes: int, coefficients: int, constraints: Constraints | None = None) -> None:
         rows, pins = constraints or Constraints.none(nodes)
         own, bound = nodes - coefficients, rows.shape[0]
-        self._backend, self._idle = cholesky.installed(), []
+        self._backend = cholesky.installed()
+        self._idle: list[_Library] = []
         self.name, self.noises = f"sparse ({self._backend.name})", nodes + len(pins)
         self._upper, factor = self._analyse(forms, coefficients, nodes)
         # The position of each node, of the constant, of each multiplier and of each spring.
@@ -55,8 +59,8 @@ class SparseSolver:
         lower, (i, j) = factor.lower.tocoo(), np.tril_indices(coefficients)
         later = self._place[np.concatenate([a, i, np.full(last + 1, nodes)])]
         earlier = np.append(self._place[np.concatenate([b, j])], np.arange(last + 1))
-        pattern = _factor_pattern(np.append(later, lower.row), np.append(earlier, lower.col), last + 1)
-        self._pattern = Pattern(*pattern, own, springs, springs + len(pins))
+        borders = own, springs, springs + len(pins)
+        self._pattern = _pattern(np.append(later, lower.row), np.append(earlier, lower.col), last + 1, borders)
         lengths = np.diff(self._pattern.start).astype(np.int64)
         self._keys = np.repeat(np.arange(last + 1), lengths) * (last + 1) + self._pattern.row
         self._entries = self._placed(a, b, form, value)
@@ -154,8 +158,7 @@ class SparseSolver:
         sparse_kernel.factorise(self._pattern, own, cells, work, total)
         return True
 
-    def _new_library(self) -> tuple[cholesky.Cholesky, sparse.csc_matrix, Array, Array]:
-        """With the cells that its matrix comes from, and those that its factor goes to."""
+    def _new_library(self) -> _Library:
         upper, place = self._upper.tocoo(), self._place[self._nodes - self._upper.shape[0] : self._nodes]
         sources = self._cell(place[upper.row], place[upper.col])
         return self._backend(self._upper), self._upper.copy(), sources, self._cell(*self._lower)
@@ -201,8 +204,8 @@ def _augmented(forms: Forms, rows: sparse.coo_array, pins: Array, nodes: int) ->
     return tuple(map(np.concatenate, zip(*entries, strict=True)))
 
 
-def _factor_pattern(a: Array, b: Array, size: int) -> tuple[Array, ...]:
-    """The first fields of `Pattern`, for a symmetric matrix with entries at these positions."""
+def _pattern(a: Array, b: Array, size: int, borders: tuple[int, int, int]) -> Pattern:
+    """Of the factor of a symmetric matrix with entries at these positions."""
     matrix = sparse.csr_array((np.ones(len(a), bool), (np.maximum(a, b), np.minimum(a, b))), (size, size))
     rows, columns = sparse_kernel.fill_in(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64))
     each = np.arange(size)
@@ -210,10 +213,11 @@ def _factor_pattern(a: Array, b: Array, size: int) -> tuple[Array, ...]:
     by_column.data = np.arange(by_column.nnz)
     by_row = by_column.tocsr()
     below = np.delete(np.arange(by_row.nnz), by_row.indptr[1:] - 1)
-    return (
+    return Pattern(
         by_column.indptr.astype(np.uint64),
         by_column.indices.astype(np.uint32),
         (by_row.indptr - np.arange(size + 1)).astype(np.uint64),
         by_row.indices[below].astype(np.uint32),
         by_row.data[below].astype(np.uint32),
+        *borders,
     )

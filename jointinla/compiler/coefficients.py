@@ -54,7 +54,7 @@ def build_coefficients(
             if outcome.separation and (separation := find_separation(columns, outcome.ends, flat | averaged[own])):
                 raise unbounded(name, outcome.describe_separation(separation))
     basis = block_diag(*(outcome.conditioning.basis * outcome.residual_sd for outcome in observed.values()))
-    return with_prior(layout.coefficients, basis, _anchor(observed, order, layout), rows, sds, layout.nodes)
+    return with_prior(layout.coefficients, basis, _anchor(observed, order, parts, layout), rows, sds, layout.nodes)
 
 
 def with_prior(
@@ -76,12 +76,16 @@ def with_prior(
     return Coefficients(tuple(parameters), basis, anchor, tuple(parts), log_normaliser)
 
 
-def _anchor(observed: Mapping[str, Observations], order: Sequence[str], layout: Layout) -> dict[Factors, Array]:
+def _anchor(
+    observed: Mapping[str, Observations], order: Sequence[str], parts: Mapping[str, Sequence[Part]], layout: Layout
+) -> dict[Factors, Array]:
     """Least-squares coefficients, as a polynomial in the factors: an outcome's own terms take up what it copies."""
     anchor: dict[Factors, Array] = {(): np.zeros(len(layout.coefficients))}
     for name in order:
         outcome = observed[name]
         targets: dict[Factors, Array] = {(): outcome.net_response}
+        if outcome.family.pivot:
+            targets[parts[name][-1].factors] = -parts[name][-1].offset
         for piece in outcome.pieces:
             if piece.copied and piece.index is None:
                 shifts: dict[Factors, Array] = {(): np.ones(1)}

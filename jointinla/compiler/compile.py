@@ -20,8 +20,7 @@ from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
 from jointinla.formula.syntax import names_in
 from jointinla.model.families import FAMILIES, Family
-from jointinla.model.model import Model, Outcome
-from jointinla.model.parameters import Parameter
+from jointinla.model.model import Model, Outcome, with_pivot
 from jointinla.threads import serial_blas
 
 
@@ -67,10 +66,11 @@ def build(
         designs[name] = observed[name].design
     observed = {name: observed[name] for name in submodels}
 
-    own = {name: [Parameter(f"{p}({name})", "family", name, p) for p in families[name].parameters] for name in observed}
+    own = {name: seen.family.labelled(name) for name, seen in observed.items()}
     of_families = [parameter for name in observed for parameter in own[name]]
     layout = Layout(observed, dataset, first_scale=len(of_families))
-    parts = {name: layout.stack(outcome.pieces) for name, outcome in observed.items()}
+    positions = {name: tuple(map(of_families.index, own[name])) for name in observed}
+    parts = {name: with_pivot(layout.stack(o.pieces), o.family, positions[name]) for name, o in observed.items()}
     scales = [uses[0][0].parameter for uses in layout.scales.values()]
     covariances = [parameter for block in layout.blocks for parameter in block.parameters()]
     chooser = Priors(priors, default_priors, [*layout.coefficients, *of_families, *scales, *covariances])
@@ -79,8 +79,7 @@ def build(
     scalars += [build_factor(label, observed, layout, chooser) for label in layout.scales]
     effects = tuple(build_effects(block, observed, chooser) for block in layout.blocks)
     outcomes = tuple(
-        Outcome(name, families[name], observed[name].response, parts[name], tuple(map(of_families.index, own[name])))
-        for name in observed
+        Outcome(name, observed[name].family, observed[name].response, parts[name], positions[name]) for name in observed
     )
     model = Model(outcomes, coefficients, effects, tuple(scalars))
     return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)

@@ -55,7 +55,7 @@ class CompiledModel:
         tables = []
         for name, seen in self.observed.items():
             y = seen.response
-            response = {"response": y} if y.ndim == 1 else {"response": y[:, 0], "trials": y.sum(axis=1)}
+            response = {"response": seen.family.values(y)} | seen.family.details(y)
             tables.append(pd.DataFrame({"outcome": name, "row": seen.rows.table.index[seen.rows.positions]} | response))
         return pd.concat(tables, ignore_index=True)
 
@@ -147,7 +147,7 @@ class CompiledModel:
                 failure, success = map(level_name, seen.written.levels)
                 notes.append(f"{name}: a success is {success!r}, and a failure is {failure!r}.")
             if seen.untried:
-                notes.append(f"{name}: {seen.untried} row(s) have no trials, and count as missing.")
+                notes.append(f"{name}: {seen.untried} row(s) {seen.family.uncounted}, and count as missing.")
             notes += [
                 f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()
             ]

@@ -14,12 +14,12 @@ from jointinla.compiler.design import Piece
 from jointinla.compiler.groups import Group, require_ids
 from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.observations import Observations
-from jointinla.compiler.responses import read_response
+from jointinla.compiler.responses import counted, read_response
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, some
 from jointinla.formula.syntax import names_in, text
 from jointinla.model.arrays import Array
-from jointinla.model.model import Model, Outcome, Part
+from jointinla.model.model import Model, Outcome, Part, with_pivot
 
 
 class History:
@@ -101,7 +101,8 @@ class History:
                 empty = Part((), sparse.csr_array((0, size)), np.zeros(0))
                 return replace(own, response=own.response[:0], parts=(empty,))
             response, pieces = self._read[own.name]
-            return replace(own, response=response, parts=self._compiled.layout.stack(pieces, self._place, size))
+            parts = self._compiled.layout.stack(pieces, self._place, size)
+            return replace(own, response=response, parts=with_pivot(parts, own.family, own.scalars))
 
         prior = tuple(replace(part, design=part.design.copy()) for part in fitted.coefficients.prior)
         for part in prior:
@@ -156,7 +157,9 @@ def responses(seen: Observations, rows: Rows) -> tuple[Array, Rows]:
     rows, values = rows.present(
         lambda own: read_response(written.evaluate, written.node, seen.family, own, written.levels).values
     )
-    tried = values.sum(axis=1) > 0 if values.ndim > 1 else np.ones(len(values), bool)
+    if not len(rows):
+        return seen.response[:0], rows
+    tried = counted(replace(written, values=values), seen.family, rows)
     return values[tried], rows.keep(tried)
 
 

@@ -26,7 +26,7 @@ class Unwound(NamedTuple):
 
 def as_written(seen: Observations) -> Unwound:
     """A binomial response is its successes: the trials are given, as a covariate is."""
-    values = seen.response if seen.response.ndim == 1 else seen.response[:, 0]
+    values = seen.family.values(seen.response)
     return Unwound(values, np.ones(len(values)))
 
 

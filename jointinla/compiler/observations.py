@@ -10,15 +10,17 @@ import numpy as np
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Design, Piece
 from jointinla.compiler.groups import require_ids
-from jointinla.compiler.responses import Response, read_response
+from jointinla.compiler.responses import Response, counted, read_response, suited
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.separation import Separation, find_separation
+from jointinla.compiler.survival import first_of_each, require_steady
 from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
-from jointinla.formula.syntax import text
+from jointinla.formula.syntax import is_call, text, unwrap
 from jointinla.model.arrays import Array
 from jointinla.model.families import Family
+from jointinla.model.families.survival import Survival
 
 _ROUNDING = 1e-13  # variation below this share of a response's size is rounding error
 
@@ -31,7 +33,7 @@ class Observations:
     written: Response
     pieces: list[Piece]  # the fixed terms first
     dropped: dict[str, int]  # rows with a response that were left out, by the column that they lack
-    untried: int  # binomial rows of no trials, which count as missing
+    untried: int  # rows that add nothing: those of no trials, or those that repeat a survival record
 
     @property
     def response(self) -> Array:
@@ -56,6 +58,8 @@ class Observations:
     def constant_share(self) -> float | None:
         """The share of subjects whose responses all lie at the same end; None without subjects or ends."""
         subject, table = self.rows.dataset.subject, self.rows.table
+        if isinstance(self.family, Survival):
+            return None
         if subject is None or subject not in table or not (self.family.discrete or self.ends.any()):
             return None
         codes = self.rows.dataset.subjects(table, "A share of subjects")[self.rows.positions] + 1  # 0 is no subject
@@ -65,6 +69,8 @@ class Observations:
     def is_constant(self) -> bool:
         """Offsets count as part of the response, unless every response lies at one end."""
         at_one_end = abs(self.ends.sum()) == len(self.ends)
+        if isinstance(self.family, Survival) and not self.family.parameters:
+            return bool(at_one_end)
         return bool(at_one_end or self.net_response.std() <= _ROUNDING * np.abs(self.working).max())
 
     @cached_property
@@ -88,7 +94,7 @@ class Observations:
 
     @property
     def root_mean_square(self) -> float:
-        return max(float(np.sqrt(np.mean(self.net_response**2))), self._least_sd)
+        return max(float(np.sqrt(np.mean(self.net_response**2) + self.family.pivot**2)), self._least_sd)
 
     @cached_property
     def residual_sd(self) -> float:
@@ -100,18 +106,20 @@ class Observations:
     @property
     def _least_sd(self) -> float:
         """Small counts and binary responses show little of their predictor's spread."""
-        return float(self.family.discrete)
+        return self.family.least_sd
 
 
 def observe(
     submodel: SubModel, family: Family, rows: Rows, new_design: Callable[[], Design], env: Mapping[str, Any], drop: bool
 ) -> Observations:
     try:
-        observations = _observe(submodel, family, rows, new_design, env, drop)
+        observations = _observe(submodel, suited(family, submodel.response), rows, new_design, env, drop)
         if observations.is_constant():
+            censored = isinstance(observations.family, Survival) and observations.ends.all()
             raise DataError(
-                f"{text(submodel.response)} is constant in its {len(observations.rows)} row(s), so there is nothing "
-                "to model. Remove this outcome, or check the data."
+                f"{text(submodel.response)} is {'censored' if censored else 'constant'} in its "
+                f"{len(observations.rows)} row(s), so there is nothing to model. Remove this outcome, or check "
+                "the data."
             )
     except DataError as error:
         remedy = " Fill it in, or pass missing='drop' to leave those rows out." * isinstance(error, MissingValues)
@@ -129,7 +137,9 @@ def _observe(
         response = None
         try:
             response = read_response(Evaluator(env), submodel.response, family, rows)
-            if response.values.ndim > 1 and not (tried := response.values.sum(axis=1) > 0).all():
+            if is_call(unwrap(submodel.response), "Surv"):
+                require_steady(new_design, rows, first_of_each(response.values, rows))
+            if not (tried := counted(response, family, rows)).all():
                 rows, untried = rows.keep(tried), untried + int(np.sum(~tried))
                 continue
             design = new_design()
@@ -137,7 +147,7 @@ def _observe(
             for piece in pieces:
                 if piece.index is not None:
                     require_ids(piece.index, piece.rows)
-            return Observations(design, family, rows, response, pieces, dropped, untried)
+            return Observations(design, family.adapted(response.values), rows, response, pieces, dropped, untried)
         except MissingValues as missing:
             if response is not None:
                 if not drop:

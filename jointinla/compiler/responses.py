@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.compiler import survival
 from jointinla.compiler.columns import one_number_per_row, per_row
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, some
@@ -13,7 +14,8 @@ from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.syntax import Node, is_call, text, unwrap
 from jointinla.formula.values import Categories, level_name
 from jointinla.model.arrays import Array
-from jointinla.model.families import Binomial, Family
+from jointinla.model.families import Binomial, Family, Lognormal, LognormalSurvival
+from jointinla.model.families.survival import Survival
 
 _MOST_SHOWN = 4
 _BOOLEANS = pd.Index([False, True], dtype="boolean")
@@ -36,6 +38,8 @@ class Response:
                 for own, other, column in zip(pair.args, pair.args[::-1], whole.T, strict=True)
                 if _total(own, other) is None
             }
+        if is_call(call := unwrap(self.node), "Surv"):
+            return dict(survival.as_columns(call, whole))
         if self.levels is None:
             return {text(self.node): whole[:, 0]}
         column = pd.Categorical.from_codes(np.nan_to_num(whole[:, 0], nan=-1).astype(int), self.levels)
@@ -59,6 +63,18 @@ def _total(own: Node, other: Node) -> Node | None:
     return rest.args[0] if is_call(rest := unwrap(own), "-", arity=2) and text(rest.args[1]) == text(other) else None
 
 
+def suited(family: Family, node: Node) -> Family:
+    """A lognormal response is exactly normal on the log scale only if it cannot be censored."""
+    return LognormalSurvival() if type(family) is Lognormal and is_call(unwrap(node), "Surv") else family
+
+
+def counted(response: Response, family: Family, rows: Rows) -> Array:
+    """Which rows add to the likelihood: not those of no trials, nor those that repeat a survival record."""
+    if is_call(unwrap(response.node), "Surv"):
+        return np.asarray(survival.first_of_each(response.values, rows) == np.arange(len(rows)))
+    return family.trials(response.values) > 0
+
+
 def read_response(
     evaluate: Evaluator, node: Node, family: Family, rows: Rows, levels: pd.Index | None = None
 ) -> Response:
@@ -72,10 +88,17 @@ def read_response(
         response = Response(
             node, evaluate, np.column_stack([one_number_per_row(evaluate, arg, rows) for arg in pair.args])
         )
+    elif is_call(call := unwrap(node), "Surv"):
+        if not isinstance(family, Survival):
+            raise call.error(
+                "Surv() needs a family of survival times: 'weibull', 'exponential', 'lognormal' or 'loglogistic'. "
+                "Give it with family=."
+            )
+        response = Response(node, evaluate, survival.read_records(evaluate, call, rows))
     elif isinstance(family, Binomial):
         response = _binary(evaluate, node, rows, levels)
     else:
-        response = Response(node, evaluate, _numbers(evaluate, node, rows))
+        response = Response(node, evaluate, family.form(_numbers(evaluate, node, rows), np.ones(len(rows))))
     _require_support(response, family, rows)
     return response
 

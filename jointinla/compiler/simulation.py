@@ -8,6 +8,7 @@ import numpy as np
 from jointinla.errors import ArgumentError, some, suggest
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects, sds_and_correlations
+from jointinla.model.families.survival import Survival
 from jointinla.model.model import Model, Outcome
 
 _ROUNDING = 1e-10
@@ -39,7 +40,7 @@ def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generat
                 with np.errstate(over="ignore"):
                     y = family.sample(outcome.response, eta.clip(centre - reach, centre + reach), parameters, rng)
                 own[:, j] = y.reshape(len(y), -1)[:, 0]
-                if family.link == "log":
+                if family.link == "log" and not isinstance(family, Survival):
                     own[eta > centre + reach, j] = np.inf
     return found
 

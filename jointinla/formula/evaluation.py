@@ -17,7 +17,7 @@ from jointinla.model.arrays import Array
 
 _LAST_RESORT = {"T": True, "F": False, "pi": math.pi} | {name: name for name in CONTRASTS}
 _RENAMED = {"from": "start", "Boundary_knots": "boundary_knots"}
-_NOT_AVAILABLE = {"Surv": "Survival responses", "previous": "Transition terms"}
+_NOT_AVAILABLE = {"previous": "Transition terms"}
 
 
 class Columns(Protocol):
@@ -98,6 +98,8 @@ class Evaluator:
             return found
         if name in _NOT_AVAILABLE:
             raise node.error(f"{_NOT_AVAILABLE[name]} are not available in this version.")
+        if name == "Surv":
+            raise node.error("Surv(time, event) can only be a whole response.")
         if name == "cbind":
             raise node.error("cbind(successes, failures) can only be a whole response.")
         if name in ("f", "offset"):

@@ -91,7 +91,8 @@ def predictive(
     name = canvas.outcome(fit, outcome)
     replicates = fit.simulate(n, seed, subjects=subjects).loc[[name]].to_numpy(float)
     seen = fit.written.observed[name]
-    y = seen.response if seen.response.ndim == 1 else seen.response[:, 0]
+    seen.family.require_whole(seen.response, "A histogram of the response", "plot.pit or plot.qq")
+    y = seen.family.values(seen.response)
     edges = _edges(y, replicates, seen.family.discrete)
     observed, *others = (np.histogram(own.clip(edges[0], edges[-1]), edges)[0] for own in (y, *replicates.T))
     low, middle, high = np.quantile(others, [0.025, 0.5, 0.975], axis=0)

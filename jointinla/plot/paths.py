@@ -88,4 +88,4 @@ def _history(fit: Fit, name: str, subject: Any, given: Any) -> tuple[Array, Arra
         return np.zeros(0), np.zeros(0)
     own = dataset.subjects(rows.table, "A path")[rows.positions] == known[ids.get_loc(subject)]
     y, rows = responses(seen, rows.keep(own))
-    return times(rows), y if y.ndim == 1 else y[:, 0] / y.sum(axis=1)
+    return times(rows), seen.family.values(y) / seen.family.trials(y)

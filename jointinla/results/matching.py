@@ -14,6 +14,7 @@ from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
 from jointinla.model.arrays import Array
 from jointinla.model.families import Beta, Family
+from jointinla.model.families.survival import EVENT, Survival
 from jointinla.model.model import Outcome
 
 _ROUNDING = 1e-11  # relative: values this close are the same
@@ -132,6 +133,10 @@ def _events(seen: Observations, scale: Unwound) -> Array:
 
 
 def _limits(family: Family, y: Array) -> Array:
+    if isinstance(family, Survival):  # one number stands for the kind of censoring and its limits
+        return np.where(
+            (y[:, 1] == EVENT) & (y[:, 3] == 0), np.nan, y[:, 0] * (1 + y[:, 1]) + y[:, 2] - np.pi * y[:, 3]
+        )
     limits = np.full(len(y), np.nan)
     for rows, log_density in family.cases(y):
         if log_density != family.log_density:

@@ -40,6 +40,7 @@ class Family:
     links: ClassVar[tuple[str, ...]] = tuple(LINKS)  # the default first
     support: ClassVar[str] = "a finite number"
     remedy: ClassVar[str] = "Correct those values, or choose another family."
+    uncounted: ClassVar[str] = "have no trials"  # why rows with a response may add nothing
     discrete: ClassVar[bool] = False
     coarse: ClassVar[bool] = False  # whether `working` hides most of the predictor's spread, as it does if `discrete`
 
@@ -93,6 +94,13 @@ class Family:
         """Of a response with several columns, the successes or the times."""
         return y if y.ndim == 1 else y[:, 0]
 
+    def details(self, y: Array) -> dict[str, Array]:
+        """What a table of the rows shows beside `values`."""
+        return {}
+
+    def require_whole(self, y: Array, what: str, instead: str) -> None:
+        """Refuse `what` if `values` are no plain draws of the response."""
+
     def trials(self, y: Array) -> Array:
         return np.ones(len(y))
 
@@ -139,6 +147,14 @@ class Family:
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         """In the response's units; for counts out of trials, of all the successes. It broadcasts against `y`."""
         raise self._lacks("variance(y, eta, *parameters)")
+
+    def centre(self, eta: Any, *parameters: Any) -> Any:
+        """Where the search for a quantile starts. It must be finite where the mean is not."""
+        return self.mean(eta, *parameters)
+
+    def width(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        """Of the density's peak."""
+        return np.sqrt(self.variance(y, eta, *parameters))
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         """New responses in the form of `y`."""

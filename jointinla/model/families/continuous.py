@@ -112,9 +112,9 @@ class StudentT(Family):
         return ABOVE_TWO if self.unit_variance and parameter == "df" else POSITIVE
 
     def log_density(self, y: Any, eta: Any, *parameters: Any) -> Any:
-        df, width = parameters[1], self._width(*parameters)
-        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * width) / 2
-        return constant - (df + 1) / 2 * np.log1p((y - eta) ** 2 / width)
+        df, squared = parameters[1], self._squared(*parameters)
+        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * squared) / 2
+        return constant - (df + 1) / 2 * np.log1p((y - eta) ** 2 / squared)
 
     def describe(self, y: Array) -> str:
         return super().describe(y) + ", where sigma is the standard deviation" * self.unit_variance
@@ -124,18 +124,21 @@ class StudentT(Family):
         return [_sigma(spread), Defaults(6, priors.Gamma(2, 0.1), rinla)]
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
-        below = stdtr(parameters[1], (y - eta) * np.sqrt(parameters[1] / self._width(*parameters)))
+        below = stdtr(parameters[1], (y - eta) / self.width(y, eta, *parameters))
         return below, below
 
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         df = parameters[1]
-        return np.where(df > 2, self._width(*parameters) / np.where(df > 2, df - 2, 1), np.inf) + 0 * eta
+        return np.where(df > 2, self._squared(*parameters) / np.where(df > 2, df - 2, 1), np.inf) + 0 * eta
+
+    def width(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return np.sqrt(self._squared(*parameters) / parameters[1])
 
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         df = parameters[1]
-        return np.asarray(eta + np.sqrt(self._width(*parameters) / df) * rng.standard_t(df, len(eta)))
+        return np.asarray(eta + self.width(y, eta, *parameters) * rng.standard_t(df, len(eta)))
 
-    def _width(self, sigma: Any, df: Any) -> Any:
+    def _squared(self, sigma: Any, df: Any) -> Any:
         return (df - 2 * self.unit_variance) * sigma**2
 
 

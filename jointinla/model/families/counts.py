@@ -54,6 +54,9 @@ class Binomial(Family):
     def form(self, values: Array, trials: Array) -> Array:
         return np.column_stack([values, trials - values])
 
+    def details(self, y: Array) -> dict[str, Array]:
+        return {"trials": self.trials(y)}
+
     def trials(self, y: Array) -> Array:
         return np.asarray(y.sum(axis=1))
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array
 from jointinla.model.families.base import Family, LogDensity
 from jointinla.model.links import LINKS, ProbabilityLink
@@ -29,7 +30,8 @@ class Survival(Family):
     law_sd: ClassVar[float] = math.pi / math.sqrt(6)
     links = ("log",)
     coarse = True
-    support = "a time above 0 that comes after its entry"
+    support = "a time above 0, after any entry and before any latest time"
+    uncounted = "repeat their subject's record"
     remedy = "Correct those times, or remove the rows."
 
     unit: float = field(default=1.0, compare=False, repr=False)  # see `pivot`
@@ -68,6 +70,13 @@ class Survival(Family):
     def form(self, values: Array, trials: Array) -> Array:
         return records(values)
 
+    def details(self, y: Array) -> dict[str, Array]:
+        return {"status": y[:, 1], "until": y[:, 2], "entry": y[:, 3]}
+
+    def require_whole(self, y: Array, what: str, instead: str) -> None:
+        if (y[:, 1] != EVENT).any() or y[:, 3].any():
+            raise ArgumentError(f"{what} cannot allow for censoring or late entry. Use {instead}.")
+
     def inside(self, y: Array) -> Array:
         time, status, until, entry = y.T
         at_entry = np.isin(status, (RIGHT, BETWEEN)) & (time == entry)
@@ -102,6 +111,13 @@ class Survival(Family):
     def variance(self, y: Any, eta: Any, *parameters: Any) -> Any:
         first, second = self._moment(1, eta, parameters), self._moment(2, eta, parameters)
         return second - np.where(np.isinf(second), 0, first) ** 2
+
+    def centre(self, eta: Any, *parameters: Any) -> Any:
+        slope, shift = self.line(eta, *parameters)
+        return self.unit * np.exp(-shift / slope)
+
+    def width(self, y: Any, eta: Any, *parameters: Any) -> Any:
+        return self.centre(eta, *parameters) / self.line(eta, *parameters)[0]
 
     def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
         def survival(time: Array) -> Array:

@@ -9,7 +9,9 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Piece
 from jointinla.engines.posterior import Points, Posterior
+from jointinla.errors import ArgumentError
 from jointinla.model.arrays import Array, chunks
+from jointinla.model.families.survival import Survival
 from jointinla.results.association.predictors import Parameters, Predictors
 from jointinla.results.summaries import combined, integrals, sampling, statistics
 from jointinla.threads import serial_blas
@@ -22,6 +24,11 @@ def population_averaged(compiled: CompiledModel, posterior: Posterior, outcome: 
     seen = compiled.observed[outcome]
     if seen.family.link == "identity" or all(piece.index is None for piece in seen.pieces):
         return combined.fixed_effects(compiled, posterior, outcome)
+    if isinstance(seen.family, Survival):
+        raise ArgumentError(
+            f"Averaged over random effects, the law of {outcome!r} leaves its family, and has no coefficients. Use "
+            'predict(effects="population").'
+        )
     draws, parameters, tables = sampling.joint_draws(compiled.model, posterior), [], []
     for suffix, pieces in combined.by_level(seen.pieces):
         fold = combined.fold(compiled, [piece for piece in pieces if piece.target and piece.index is None], suffix)

@@ -25,11 +25,10 @@ class Covariate:
 
     @property
     def trials(self) -> float:
-        response = self.seen.response
-        return 1 if response.ndim == 1 else max(1, round(np.median(response.sum(axis=1))))
+        return max(1, round(np.median(self.seen.family.trials(self.seen.response))))
 
     def responses(self, values: Array) -> Array:
-        return values if self.seen.response.ndim == 1 else np.column_stack([values, self.trials - values])
+        return self.seen.family.form(values, np.full(len(values), self.trials))
 
     def log_density(self, value: float, eta: Array, parameters: Array) -> Array:
         y = self.responses(np.array([value]))

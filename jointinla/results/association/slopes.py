@@ -16,6 +16,7 @@ from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Family, Gaussian, StudentT
+from jointinla.model.families.survival import Survival
 from jointinla.results.association import conditional, population, regression
 from jointinla.results.association.covariates import Covariate
 from jointinla.results.association.predictors import Key, Parameters, Predictors
@@ -43,6 +44,11 @@ class Association:
     def table(self, at: Array | None) -> pd.DataFrame:
         """Indexed by time and covariate."""
         compiled, names, lag = self.compiled, self._names, self.lag
+        if times_to_events := [name for name in names if isinstance(self._family(name), Survival)]:
+            raise ArgumentError(
+                f"{some(times_to_events)} is a time to an event, and an association is between outcomes measured over "
+                "time. Read the factor on its copy in summary()."
+            )
         if len(others := [own.name for own in self._given if not own.normal]) > conditional.MOST_NON_NORMAL:
             raise ArgumentError(
                 f"An association can condition on {conditional.MOST_NON_NORMAL} outcomes that are neither Gaussian nor "

@@ -13,7 +13,7 @@ from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
-from jointinla.model.model import Model, Outcome, multiplier
+from jointinla.model.model import Model, Outcome, multiplier, with_pivot
 from jointinla.results.prediction import scales
 from jointinla.results.prediction.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
 from jointinla.results.prediction.evidence import Evidence
@@ -50,7 +50,7 @@ def predict(
         elif kind == "mean":
             table = prediction.mean(averaged=effects == "population")
         else:
-            table = scales.of_link(prediction.law(spread=effects == "subject"))
+            table = prediction.link(spread=effects == "subject")
         tables.append(_labelled(table, name, predictor, effects))
     return pd.concat(tables)
 
@@ -69,7 +69,7 @@ class Prediction:
         self._exponential = mean is Lognormal.mean or (mean is Family.mean and self._family.link == "log")
 
         designs, bases = [], []
-        for part in predictor.parts:
+        for part in with_pivot(tuple(predictor.parts), self._family, self.outcome.scalars):
             used = np.flatnonzero(np.bincount(part.design.indices))
             factor = multiplier(part.factors, scalars)
             designs += [part.design[:, used], sparse.csr_array(part.offset[:, None])]
@@ -108,7 +108,7 @@ class Prediction:
         if not len(rows):
             return smooth
         quantiles, count = smooth.at(SCORES).T, max(len(noise), _LEAST_DRAWS)
-        scores = np.random.default_rng(0).permutation(special.ndtri((np.arange(count) + 0.5) / count))
+        scores = _scores(count)
         for some, centres, variances in self._cells(rows):
             values = self._resampled(centres if shift is None else centres + shift, some, count)
             if noisy or (spread and variances.any()):
@@ -116,13 +116,23 @@ class Prediction:
             quantiles[some] = quantiles_of(values)
         return Tabled(mean, smooth.variance, quantiles)
 
+    def link(self, spread: bool) -> Array:
+        """Of the formula's predictor."""
+        pivot = self._family.pivot
+        return scales.of_link(self.law(spread, -pivot * self._parameters[0] if pivot else None))
+
     def mean(self, averaged: bool) -> Array:
         """`averaged` takes the mean over the unseen effects, and otherwise they count as uncertainty."""
         family, averaged = self._family, averaged and len(self._covariances) > 0
         if type(family).mean in _BY_LINK and family.link == "identity":
             return scales.of_link(self.law(spread=not averaged))
-        if averaged and (self._exponential or type(family).mean not in _BY_LINK):
+        if averaged and self._exponential:
             return scales.of_link(self._tabled(self._marginal_mean))
+        if averaged and type(family).mean not in _BY_LINK:
+            cells = self._cells(np.arange(len(self._choice)))
+            return np.vstack([scales.of_draws(self._marginal_mean(mean, np.sqrt(own))) for _, mean, own in cells])
+        if not self._exponential and type(family).mean not in _BY_LINK:
+            return self._mean_by_draw()
         law = (
             self._tabled(partial(integrals.marginal_predictor, family.link))
             if averaged
@@ -141,13 +151,19 @@ class Prediction:
 
     @cached_property
     def _shift(self) -> Array | None:
-        """If the mean depends on the family's parameters: the step in the predictor that stands for each draw."""
-        family = self._family
-        if type(family).mean in _BY_LINK:
-            return None
-        centre, steps = self.outcome.working.mean(), np.sinh(np.linspace(-3, 3, 2001))
-        means = np.broadcast_to(family.mean(centre, *self._parameters), self._basis.shape[1])
-        return np.asarray(np.interp(means, family.mean(centre + steps, *self.typical), steps))
+        """For a lognormal's mean: the step in the predictor that stands for each draw of sigma."""
+        return None if type(self._family).mean in _BY_LINK else (self._parameters[0] ** 2 - self.typical[0] ** 2) / 2
+
+    def _mean_by_draw(self) -> Array:
+        """For a mean that may fall with the predictor, or hang on the family's parameters in any way."""
+        tables, count = [], max(self._basis.shape[1], _LEAST_DRAWS)
+        for some, centres, variances in self._cells(np.arange(len(self._choice))):
+            eta, variance, *parameters = (
+                self._resampled(np.broadcast_to(own, centres.shape), some, count)
+                for own in (centres, variances, *self._parameters)
+            )
+            tables.append(scales.of_draws(self._family.mean(eta + np.sqrt(variance) * _scores(count), *parameters)))
+        return np.vstack(tables)
 
     def _marginal_mean(self, mean: Array, sd: Array) -> Array:
         if self._exponential:
@@ -201,6 +217,10 @@ class Prediction:
         levels = (np.arange(count) + 0.5) / count
         picks = np.array([np.searchsorted(np.cumsum(own), levels) for own in self._weights[units]])
         return np.take_along_axis(values, picks[each], axis=1)
+
+
+def _scores(count: int) -> Array:
+    return np.random.default_rng(0).permutation(special.ndtri((np.arange(count) + 0.5) / count))
 
 
 def _labelled(table: Array, name: str, predictor: NewPredictor, effects: str) -> pd.DataFrame:

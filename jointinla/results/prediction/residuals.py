@@ -37,7 +37,9 @@ def fitted(prediction: Prediction) -> Array:
 
 def residuals(prediction: Prediction, kind: str, rng: np.random.Generator) -> Array:
     family, y = prediction.outcome.family, prediction.outcome.response
-    observed, trials = (y, 1) if y.ndim == 1 else (y[:, 0], y.sum(axis=1))
+    observed, trials = family.values(y), family.trials(y)
+    if kind != "quantile":
+        family.require_whole(y, f"A {kind} residual", 'kind="quantile"')
     if kind == "response":
         return np.asarray(observed / trials - fitted(prediction))
     point = prediction.cumulants()[0], *prediction.typical

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from jointinla.model.arrays import Array, chunks
-from jointinla.model.families import Binomial, Family, StudentT
+from jointinla.model.families import Binomial, Family
 from jointinla.results.prediction.cumulants import Law, Tabled
 from jointinla.results.summaries.statistics import STATISTICS
 
@@ -19,6 +19,13 @@ _TOLERANCE, _MOST_ROUNDS = 4e-3, 100  # in probability, before a last linear ste
 
 def of_link(law: Law | Tabled) -> Array:
     return np.column_stack([law.mean, np.sqrt(law.variance), *law.at(_SCORES)])
+
+
+def of_draws(values: Array) -> Array:
+    """From equally weighted draws in each row. An infinite one makes the mean and the sd so too."""
+    mean = values.mean(axis=1)
+    sd = np.where(np.isinf(mean), np.inf, np.where(np.isinf(values), 0, values).std(axis=1))
+    return np.column_stack([mean, sd, *np.sort(values, axis=1)[:, (_LEVELS * values.shape[1]).astype(int)].T])
 
 
 def of_mean(law: Law | Tabled, mean: Callable[[Array], Array]) -> Array:
@@ -34,7 +41,7 @@ def of_mean(law: Law | Tabled, mean: Callable[[Array], Array]) -> Array:
 
 def of_observation(law: Law | Tabled, family: Family, draws: Array, trials: Array) -> Array:
     """`draws` are of the family's parameters. A binomial counts the successes among its `trials`."""
-    table, points = np.empty((len(law.mean), len(STATISTICS))), _sigma_points(draws)
+    table, points = np.empty((len(law.mean), len(STATISTICS))), _sigma_points(family, draws)
     steps = np.searchsorted(-np.array(_STEPS[:-1]), -_blur(law, family, np.median(draws, axis=1), trials))
     for step in np.unique(steps):
         alike = np.flatnonzero(steps == step)
@@ -58,12 +65,10 @@ class _Mixture:
         means = np.array([self._trials * family.mean(eta, *point) for point in self._points])
         noise = np.array([family.variance(_form(family, 0, self._trials), eta, *point) for point in self._points])
         mean = weights @ means.mean(axis=0)
-        sd = np.sqrt(weights @ np.mean(noise + (means - mean) ** 2, axis=0))
+        sd = np.sqrt(weights @ np.mean(noise + (means - np.where(np.isinf(mean), 0, mean)) ** 2, axis=0))
         if isinstance(family, Binomial) and (self._trials == 1).all():
             return np.column_stack([mean, sd, *(1 - mean < _LEVELS[:, None])])
-        centre, low, high = (
-            self._trials * family.mean(own, *self._points[0]) for own in self._law.at(_SCORES[[1, 0, 2]])
-        )
+        low, centre, high = np.sort(self._trials * family.centre(self._law.at(_SCORES), *self._points[0]), axis=0)
         width = np.where(np.isfinite(sd), np.minimum(2 * sd, abs(centre) + high - low + 1), high - low) + 1e-300
         return np.column_stack([mean, sd, *(self._quantile(level, centre, width) for level in _LEVELS)])
 
@@ -98,17 +103,14 @@ class _Mixture:
 
 def _form(family: Family, y: Array | float, trials: Array) -> Array:
     """The response as the family's methods take it."""
-    y = y + 0 * trials
-    return np.array([y, trials - y]) if isinstance(family, Binomial) else y
+    return family.form(y + 0 * trials, trials).T
 
 
 def _blur(law: Law | Tabled, family: Family, parameters: Array, trials: Array) -> Array:
     """The least noise of a response, in sds of its predictor: the step that a rule needs to see a smooth function."""
     eta = law.at(np.array([-2.0, 0, 2]))
-    slope = trials * (family.mean(eta + 0.01 * law.variance**0.5, *parameters) - family.mean(eta, *parameters)) / 0.01
-    # A t law's variance says nothing of the width of its peak.
-    variance = family.variance(_form(family, 0, trials), eta, *parameters)
-    noise = parameters[0] if isinstance(family, StudentT) else np.sqrt(variance)
+    step = family.centre(eta + 0.01 * law.variance**0.5, *parameters) - family.centre(eta, *parameters)
+    slope, noise = trials * np.abs(step) / 0.01, family.width(_form(family, 0, trials), eta, *parameters)
     return np.asarray(np.divide(noise, slope, out=np.full(eta.shape, np.inf), where=slope > 0).min(axis=0))
 
 
@@ -118,11 +120,13 @@ def _rule(step: float, reach: float) -> tuple[Array, Array]:
     return scores, weights / weights.sum()
 
 
-def _sigma_points(draws: Array) -> Array:
-    """Two for each parameter, in rows, with the mean and the covariance of the draws' logarithms."""
+def _sigma_points(family: Family, draws: Array) -> Array:
+    """Two for each parameter, in rows, with the mean and the covariance of the draws' coordinates."""
     if not len(draws):
         return np.empty((1, 0))
-    logs = np.log(draws)
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(logs)))
-    steps = (directions * np.sqrt(len(logs) * variances.clip(min=0))).T
-    return np.asarray(np.exp(logs.mean(axis=1) + np.vstack([steps, -steps])))
+    domains = [family.domain(name) for name in family.parameters]
+    free = np.array([domain.coordinate(own) for domain, own in zip(domains, draws, strict=True)])
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(free)))
+    steps = (directions * np.sqrt(len(free) * variances.clip(min=0))).T
+    points = free.mean(axis=1) + np.vstack([steps, -steps])
+    return np.column_stack([domain.value(own) for domain, own in zip(domains, points.T, strict=True)])

@@ -26,7 +26,7 @@ _FIELDS = {  # NumPy's kinds, and the same in words
     "initial": ("iuf", f"a number from -{_LARGEST_INITIAL} to {_LARGEST_INITIAL}"),
     "fixed": ("b", "TRUE or FALSE"),
 }
-_PRECISION = Slot(
+PRECISION = Slot(
     ("prec", "log precision"),
     LOG_PRECISION,
     "loggamma",
@@ -36,7 +36,7 @@ _PRECISION = Slot(
     "Log precision for {}",
     reported=precision,
 )
-_FACTOR = Slot(("beta", "b"), Internal(REAL), "normal", (1, 10), 1, "Beta for {}", "Beta_intern for {}", fixed=True)
+FACTOR = Slot(("beta", "b"), Internal(REAL), "normal", (1, 10), 1, "Beta for {}", "Beta_intern for {}", fixed=True)
 
 
 class Place(Protocol):
@@ -96,11 +96,11 @@ class Setting:
 
     def sd_prior(self, model: str | None) -> Prior:
         return self.prior_for(
-            replace(_PRECISION, prior="wishart1d", param=(2, 1e-4)) if model == "iid1d" else _PRECISION
+            replace(PRECISION, prior="wishart1d", param=(2, 1e-4)) if model == "iid1d" else PRECISION
         )
 
     def factor_prior(self) -> Prior:
-        return self.prior_for(_FACTOR)
+        return self.prior_for(FACTOR)
 
     def wishart(self, size: int, model: str | None, whole: bool = True) -> Wishart:
         """Unless it must be set `whole`, numbers that are left out keep their defaults."""
@@ -130,12 +130,12 @@ class Setting:
 def read_block_settings(node: Place, arguments: Mapping[str, Any], size: int) -> list[Setting]:
     """One setting for each log precision, then for each correlation."""
     if size == 1:
-        (setting,) = read_settings(node, arguments, [_PRECISION])
+        (setting,) = read_settings(node, arguments, [PRECISION])
         if setting.fixed and setting.sets_prior:
             raise node.error("This precision is fixed, so a prior has no effect. Remove one of the two.")
         return [setting]
     pairs = [""] if size == 2 else [f"{i}{j}" for i, j in combinations(range(1, size + 1), 2)]
-    entry = replace(_PRECISION, prior="none", param=())  # of a Wishart, which the first one states
+    entry = replace(PRECISION, prior="none", param=())  # of a Wishart, which the first one states
     slots = [replace(entry, keys=(f"prec{j}", f"log precision{j}")) for j in range(1, size + 1)]
     slots += [replace(entry, keys=(f"cor{ij}", f"logit correlation{ij}"), scale=Internal(CORRELATION)) for ij in pairs]
     settings = read_settings(node, arguments, slots)
@@ -146,7 +146,7 @@ def read_block_settings(node: Place, arguments: Mapping[str, Any], size: int) ->
 
 def read_copy_setting(copy: Copy) -> Setting:
     """The setting of a copy's factor, with `fixed` and `initial` filled in."""
-    (setting,) = read_settings(copy.node, copy.hyper, [_FACTOR])
+    (setting,) = read_settings(copy.node, copy.hyper, [FACTOR])
     if copy.scaled is None and copy.term is None:
         raise copy.node.error("Say whether this copy is scaled: scaled=True estimates a factor, False fixes it at 1.")
     fixed = setting.fixed is not False if copy.scaled is None else not copy.scaled

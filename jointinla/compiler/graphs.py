@@ -63,13 +63,14 @@ def read_graph(given: Any) -> Graph:
     if isinstance(given, list | tuple) and any(np.size(own) != len(given) for own in map(_listed, given)):
         return _from_lists([_listed(own) for own in given])
     matrix, labels = read_square(given, "A graph")
-    return _graph(*matrix.nonzero(), matrix.shape[0], labels)
+    row, column = matrix.nonzero()
+    return _graph(row, column, matrix.shape[0], labels)
 
 
 def read_matrix(given: Any, what: str) -> sparse.csr_array:
     """A copy of a dense or sparse matrix, or of a list of rows."""
     try:
-        matrix = sparse.csr_array(given if sparse.issparse(given) else np.asarray(given), dtype=float, copy=True)
+        matrix = sparse.csr_array(given if sparse.issparse(given) else np.asarray(given, float), dtype=float, copy=True)
     except (TypeError, ValueError):
         matrix = None
     if matrix is None or matrix.ndim != 2 or 0 in matrix.shape or not np.isfinite(matrix.data).all():

@@ -92,10 +92,10 @@ class Density(NamedTuple):
     def statistics(self) -> tuple[float, float, float, float]:
         """The mean, the sd, the mode and the skewness."""
         mean = float(self.x @ self.shares)
-        if not (sd := np.sqrt((self.x - mean) ** 2 @ self.shares)) or len(self.x) < 3:
+        if not (sd := float(np.sqrt((self.x - mean) ** 2 @ self.shares))) or len(self.x) < 3:
             return mean, sd, mean, 0.0
         mode = peaks(self.x[None], np.log(np.maximum(self.y, 1e-300))[None])[0]
-        return mean, sd, mode, ((self.x - mean) / sd) ** 3 @ self.shares
+        return mean, sd, mode, float(((self.x - mean) / sd) ** 3 @ self.shares)
 
 
 class Smoothed:

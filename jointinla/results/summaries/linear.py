@@ -14,11 +14,12 @@ from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Gaussian
 from jointinla.model.model import Outcome, Part, multiplier
 from jointinla.results.result import Draws, Result
-from jointinla.results.summaries import curves, marginals, mixtures, statistics
+from jointinla.results.summaries import curves, marginals, mixtures, sampling, statistics
 from jointinla.results.summaries.curves import Density, Smoothed
 
 _CELLS_AT_ONCE = 2**19
 _FEW = 64  # rows of one coefficient each that are worth a mixture over every theta
+_MOST_MATCHED = 100
 _COEFFICIENT, _EFFECT, _DRAWN = range(3)
 
 
@@ -37,7 +38,11 @@ class Latent:
     @cached_property
     def draws(self) -> Draws:
         """Over the same thetas as the mixtures, which for empirical Bayes is the mode alone."""
-        return self.fit.draw_latent(self.fit.draw_count(fine=True), np.random.default_rng(0), self.fit.posterior.points)
+        count, posterior = self.fit.draw_count(fine=True), self.fit.posterior
+        theta, nodes = self.fit.draw_latent(count, np.random.default_rng(0), posterior.points)
+        if posterior.coefficients.variance.any() and self.fixed <= min(_MOST_MATCHED, count // 8):
+            sampling.match_coefficients(nodes, posterior.conditional, posterior.points.thinned(count // 8))
+        return Draws(theta, nodes)
 
     @cached_property
     def scalars(self) -> Array:

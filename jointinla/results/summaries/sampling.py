@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jointinla.engines import skewed
-from jointinla.engines.posterior import Points, Posterior
+from jointinla.engines.posterior import Conditional, Points, Posterior
 from jointinla.model.arrays import Array, chunks
 from jointinla.model.model import Model
 
@@ -69,6 +69,26 @@ def coefficients_at(posterior: Posterior, theta: Array, chosen: Array, normal: A
             steps = sd * skewed.from_normal(steps / np.where(sd > 0, sd, 1), shape)
         found[rows] = mean.T[each] + steps
     return found
+
+
+def match_coefficients(nodes: Array, conditional: Conditional, points: Points) -> None:
+    """Move draws of the field a little, in place, so that the coefficients get their exact mean and covariance.
+
+    Every other node follows by its regression on them, which keeps sums that the data fix as tight as they were.
+    """
+    (means, roots), count = conditional.coefficient_root(points.theta), nodes.shape[1]
+    size, mean = len(means), means @ points.weights
+    spreads = np.concatenate([roots, (means - mean[:, None])[:, None]], axis=1) * np.sqrt(count * points.weights)
+    centre = nodes[:size].mean(axis=1)
+    # Square roots, since a covariance of nearly collinear coefficients would lose its small directions.
+    (basis, own), wanted = (
+        np.linalg.qr((nodes[:size] - centre[:, None]).T),
+        np.linalg.qr(spreads.reshape(size, -1).T, "r"),
+    )
+    wanted *= np.sign(np.diag(wanted) * np.diag(own))[:, None]
+    steps = np.linalg.solve(own.T, (wanted - own).T @ basis.T + (mean - centre)[:, None])
+    for rows in chunks(len(nodes), count, _CELLS_AT_ONCE):
+        nodes[rows] += (nodes[rows] - nodes[rows].mean(axis=1, keepdims=True)) @ basis @ steps
 
 
 def skewness(posterior: Posterior) -> Array:

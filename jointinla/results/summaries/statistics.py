@@ -32,7 +32,7 @@ def of_draws(values: Array, weights: Array, levels: Array = LEVELS) -> Array:
 def of_mixture(
     moments: Moments, weights: Array, levels: Array = LEVELS, *, rough: bool = False, shape: bool = False
 ) -> Array:
-    """`rough` allows quantiles an error of about 0.01 sd, and is many times quicker.
+    """`rough` allows quantiles an error of about 0.02 sd, and is many times quicker.
 
     `shape` adds two columns, the mode and the skewness, and needs components that have a variance.
     """

@@ -57,6 +57,7 @@ class GaussianField:
         self.constraints = _constraints(model, self.basis)
         self.forms, self._monomials = Forms.join([gram.forms, *terms]), Monomials(gram.powers)
         self._splits = np.cumsum([gram.forms.count, *(term.count for term in terms)])[:-1]
+        self.first_prior = gram.forms.count  # the terms' own forms start here
         self._rows = np.zeros(len(model.scalars))  # the number of rows that each scalar is the sigma of
         self._log_constant = model.coefficients.log_normaliser + np.log(np.abs(np.diag(model.coefficients.basis))).sum()
         for outcome in model.outcomes:

@@ -10,7 +10,6 @@ from jointinla.engines.inla import routes
 from jointinla.engines.inla.designs import DESIGNS
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Posterior, Report
-from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES
 from jointinla.engines.solvers import SOLVERS
@@ -64,9 +63,9 @@ class INLA:
             design = "grid" if len(field.model.hyperparameters) <= 2 else "ccd"
         if all(outcome.gaussian for outcome in field.model.outcomes):
             return routes.exactly(Laplace(field, self.solver), design, report)
-        if best and not design and self.solver != "sparse" and (marginal := Marginal.if_small(field)):
-            return routes.by_quadrature(marginal, report)
-        return routes.by_sites(SiteLaplace(field, self.solver), design, best, report)
+        if best and not design and self.solver != "sparse":
+            return routes.as_needed(field, self.solver, report)
+        return routes.given_theta(*routes.settled(SiteLaplace(field, self.solver), best, report), design, report)
 
 
 def _log_prior_mass(block: Effects) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jointinla.engines import lattice
+from jointinla.engines.field import GaussianField
 from jointinla.engines.inla.accuracy import Integration
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.designs import DESIGNS
@@ -16,7 +17,7 @@ from jointinla.engines.inla.target import Target
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Check, Diagnostics, Moments, Points, Posterior, Report
 from jointinla.engines.quadrature import refinement
-from jointinla.engines.quadrature.marginal import Marginal
+from jointinla.engines.quadrature.marginal import MOST_SHARED, Marginal
 from jointinla.engines.sites import errors
 from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.newton import Newton
@@ -28,6 +29,7 @@ from jointinla.model.arrays import Array
 
 _PROBES = 32  # draws over which an approximation's error is measured
 _ROUGH, _FINE = 0.2, 0.05  # errors of the quadrature that will do for the warp, and for the answer
+_MOST_CHEAP_RANK = 3  # dimensions of a subject's rule
 _MOST_ERROR = 0.1  # in posterior sds
 
 _VAGUE = (
@@ -38,11 +40,13 @@ _FAR_FROM_NORMAL = (
     "The summaries may be off by about the error that is left. The random effects are far from normal given the "
     "data, as when many subjects have a constant response. "
 )
-_USE_QUADRATURE = "The default engine corrects this in full where one grouping column holds all random effects."
+_USE_QUADRATURE = (
+    f"The default engine corrects this in full where subjects share at most {MOST_SHARED} coefficients and nodes."
+)
 
 
 def exactly(laplace: Laplace, design: str | None, report: Report) -> Posterior:
-    return _posterior(laplace, _modes(laplace, report), design, report)
+    return given_theta(laplace, _modes(laplace, report), design, report)
 
 
 def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
@@ -53,13 +57,13 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
         modes = _modes(marginal := marginal.at_levels(marginal.levels + 3), report)
     marginal.warm_start(modes[0].theta)
     report("measuring the error of the quadrature")
-    z = lattice.normals(len(marginal.parameters), _PROBES)
-    ladder = refinement.Ladder(marginal, _spread_over(modes, [mode.theta[:, None] + mode.root @ z for mode in modes]))
+    ladder = refinement.Ladder(marginal, _around(modes))
     rough = ladder.refine(_ROUGH)
     if rough is not marginal:
         modes = polish(rough, modes)
     if marginal.parameters:
         basins = [Basin(rough, modes, own, report) for own in range(len(modes))]
+        z = lattice.normals(len(marginal.parameters), _PROBES)
         ladder = refinement.Ladder(rough, _spread_over(modes, [basin.warp(z)[0] for basin in basins]))
         marginal = ladder.refine(_FINE)
         result = _sample(marginal, basins, report)
@@ -91,14 +95,32 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
     )
 
 
-def by_sites(laplace: SiteLaplace, design: str | None, propagate: bool, report: Report) -> Posterior:
-    """The latent field is left normal given theta."""
+def as_needed(field: GaussianField, solver: str, report: Report) -> Posterior:
+    """Quadrature where it is cheap. Elsewhere sites, unless their measured error asks for it and it can be had."""
+    small = Marginal.if_small(field)
+    if small and small.rank.max() <= _MOST_CHEAP_RANK:
+        return by_quadrature(small, report)
+    try:
+        laplace, modes = settled(SiteLaplace(field, solver), True, report)
+    except ConvergenceError:
+        if small is None:
+            raise
+        return by_quadrature(small, report)
+    if field.model.effects and not errors.negligible(laplace, _around(modes)):
+        centre = modes[0].theta[:, None]
+        nodes = np.append(laplace.coefficients(centre)[1].mean, laplace.effects(centre).mean)
+        if marginal := small or Marginal.sharing(field, centre[:, 0], nodes):
+            return by_quadrature(marginal, report)
+    return given_theta(laplace, modes, None, report)
+
+
+def settled(laplace: SiteLaplace, propagate: bool, report: Report) -> tuple[SiteLaplace, list[Mode]]:
     modes = _modes(laplace, report)
     if propagate:
         report("expectation propagation")
         modes = polish(laplace := laplace.by(Propagation), modes)
     laplace.settle(modes[0].theta)
-    return _posterior(laplace, modes, design, report)
+    return laplace, modes
 
 
 def with_strategy(posterior: Posterior, strategy: str, measure: bool, report: Report) -> Posterior:
@@ -129,7 +151,8 @@ def with_strategy(posterior: Posterior, strategy: str, measure: bool, report: Re
     return replace(posterior, coefficients=coefficients, conditional=conditional, diagnostics=diagnostics)
 
 
-def _posterior(laplace: Laplace, modes: Sequence[Mode], design: str | None, report: Report) -> Posterior:
+def given_theta(laplace: Laplace, modes: Sequence[Mode], design: str | None, report: Report) -> Posterior:
+    """The latent field is left normal given theta."""
     result = _integrate(laplace, modes, design, report)
     diagnostics = Diagnostics(
         f"INLA with the {laplace.solver.name} solver; {result.method}.", tuple(result.checks), _VAGUE
@@ -148,6 +171,11 @@ def _posterior(laplace: Laplace, modes: Sequence[Mode], design: str | None, repo
 def _modes(target: Target, report: Report) -> list[Mode]:
     report(f"searching for the mode of {len(target.parameters)} parameters")
     return find_modes(target)
+
+
+def _around(modes: Sequence[Mode]) -> Array:
+    z = lattice.normals(len(modes[0].theta), _PROBES)
+    return _spread_over(modes, [mode.theta[:, None] + mode.root @ z for mode in modes])
 
 
 def _spread_over(modes: Sequence[Mode], draws: Sequence[Array]) -> Array:

@@ -11,6 +11,7 @@ from jointinla.engines.likelihood import ORDERS
 from jointinla.engines.predictors import Predictors
 from jointinla.engines.quadrature import kernel, readings, rules
 from jointinla.engines.quadrature.blocks import Blocks, Plan
+from jointinla.engines.quadrature.charts import Placed, Plain
 from jointinla.engines.quadrature.placement import NEWTON, VALUE
 from jointinla.engines.simd import lanes
 from jointinla.model.arrays import Array
@@ -26,6 +27,7 @@ _LOOSE, _TIGHT = 0.03, 1e-7  # tolerances for a block's mode: when it only place
 
 class Integrals(NamedTuple):
     weighing: Weighing
+    placed: Placed
     factors: Array  # the three atoms of each term
     totals: Array  # log integrals: by chunk, or else for each chosen block
     slopes: Array  # in the terms, and then in the scalars
@@ -33,11 +35,12 @@ class Integrals(NamedTuple):
 
 
 class Integrator:
-    """A column of `theta` holds the model's theta, and then the shared nodes of the working field."""
+    """A column of `theta` holds the model's theta, and then the shared nodes in the coordinates of `chart`."""
 
     def __init__(self, blocks: Blocks) -> None:
         self.blocks, self.field, self.model = blocks, blocks.field, blocks.field.model
         self.hyper, likelihood = len(self.model.hyperparameters), blocks.likelihood
+        self.chart = Plain(self.model.initial(), len(blocks.shared))
         generic = self.initial() + 0.3 + 0.1 * np.cos(np.arange(len(self.initial())))
         self.rank, self._pivots = blocks.spans(self.model.scalar_values(generic[:, None]))
         self.plan = blocks.plan(self.rank, self._pivots)
@@ -51,7 +54,7 @@ class Integrator:
         self._set_levels(rules.SKEWED if discrete else rules.NEARLY_NORMAL)
 
     def initial(self) -> Array:
-        return np.append(self.model.initial(), np.zeros(len(self.blocks.shared)))
+        return self.chart.initial
 
     @property
     def points(self) -> Array:
@@ -90,7 +93,8 @@ class Integrator:
         """`noise` is what the reading `DRAWS` starts from. `omitted` is, by block, the place of a row to leave out."""
         (layout, terms, multipliers, _), points = plan or self.plan, theta.shape[1]
         weighing = self.field.weigh(theta[: self.hyper])
-        atoms = theta[self.hyper :], np.ones(points), weighing.weights, *(own(weighing.values) for own in multipliers)
+        placed = self.chart(theta[self.hyper :], weighing.weights)
+        atoms = placed.nodes, np.ones(points), weighing.weights, *(own(weighing.values) for own in multipliers)
         factors = np.vstack(atoms)[terms]
 
         blocks = np.arange(self.blocks.count) if chosen is None else chosen
@@ -124,7 +128,7 @@ class Integrator:
 
         in_parallel(run, len(packed) * count, int(spent[-1] * len(packed) * lanes.WIDTH / _WORTH_A_THREAD))
         totals, slopes, read = (lanes.unpack(own, points) for own in (totals, slopes.sum(axis=1), read))
-        return Integrals(weighing, factors, totals, slopes, read.reshape(lines, slots, points).swapaxes(0, 1))
+        return Integrals(weighing, placed, factors, totals, slopes, read.reshape(lines, slots, points).swapaxes(0, 1))
 
     def _deal(self, generic: Array) -> tuple[Array, Array]:
         """Each block's deck and its variant. A deck is of blocks that respond alike to theta, whatever their ids."""
@@ -139,4 +143,4 @@ class Integrator:
         effort = self._effort[VALUE] * self.points + _NEWTON_STEPS * self._effort[NEWTON] * (self.rank > 0)
         effort = effort + 2.0 * np.diff(layout.entries.start) + layout.size**2 * layout.height
         self._costs = _SECONDS_PER_EFFORT * effort
-        self.cost = float(self._costs.sum())
+        self.cost = float(self._costs.sum()) + self.chart.cost

@@ -14,40 +14,62 @@ from jointinla.engines.posterior import Moments, Rowwise, even_normals
 from jointinla.engines.predictors import Predictors
 from jointinla.engines.quadrature import readings, rules
 from jointinla.engines.quadrature.blocks import Blocks, Plan
+from jointinla.engines.quadrature.charts import Whitened
 from jointinla.engines.quadrature.integrator import Integrator
 from jointinla.engines.quadrature.placement import GRADIENT, TASKS, VALUE
 from jointinla.engines.simd import lanes
-from jointinla.model.arrays import Array
+from jointinla.model.arrays import Array, chunks
 from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LOG_2PI
 
-MOST_NODES, MOST_COEFFICIENTS = 24, 100
+MOST_NODES, MOST_SHARED = 24, 100
 
+_CELLS_AT_ONCE = 2**20
 _MOST_SHIFT, _MOST_WIDENING = 2.0, 2.5  # of a predictor's mean in sds and of its variance, when its row is left out
 
 
 class Marginal(Integrator):
-    """The shared nodes count as coefficients."""
+    """The shared nodes are drawn with theta. They are the coefficients, and any terms that link the subjects."""
 
     tolerance, width = 0.3, lanes.WIDTH
 
     @staticmethod
     def if_small(field: GaussianField) -> "Marginal | None":
         """None if the blocks are too large for quadrature, or the coefficients too many to be drawn."""
-        if (fixed := len(field.model.coefficients.parameters)) > MOST_COEFFICIENTS or field.model.fields:
+        if (fixed := len(field.model.coefficients.parameters)) > MOST_SHARED or field.model.fields:
             return None
         blocks = Blocks(field, Likelihood(field, TASKS), np.arange(fixed))
         return Marginal(blocks) if blocks.size.max() <= MOST_NODES else None
 
+    @staticmethod
+    def sharing(field: GaussianField, theta: Array, nodes: Array) -> "Marginal | None":
+        """With the fields and the smallest blocks of effects shared, if that leaves small blocks and few to draw.
+
+        `nodes` are the user's, near their posterior mean at `theta`.
+        """
+        model, likelihood = field.model, Likelihood(field, TASKS)
+        every, terms = np.arange(model.nodes), sorted(model.effects, key=lambda block: block.levels * block.size)
+        coefficients = slice(len(model.coefficients.parameters))
+        for count in range(not model.fields, len(terms)):
+            spans = [block.nodes for block in terms[:count]] + [own.nodes for own in model.fields]
+            shared = np.unique(np.concatenate([every[span] for span in (coefficients, *spans)]))
+            if len(shared) <= MOST_SHARED and (blocks := Blocks(field, likelihood, shared)).size.max() <= MOST_NODES:
+                marginal = Marginal(blocks)
+                state = np.append(theta, field.to_working(theta[:, None], nodes[shared, None], shared))
+                marginal.chart = Whitened(field, shared, state, marginal.at_levels(marginal.levels + 2).gradient)
+                return marginal.at_levels(marginal.levels)
+        return None
+
     @property
     def parameters(self) -> list[Parameter]:
-        return [*self.model.hyperparameters, *self.model.coefficients.parameters]
+        known = [*self.model.hyperparameters, *self.model.coefficients.parameters]
+        return known + [Parameter("a shared random effect", "fixed", "", "")] * (len(self.initial()) - len(known))
 
     def values(self, theta: Array) -> Array:
-        return np.vstack([self.model.values(theta), self.drawn_coefficients(theta)])
+        return np.vstack([self.model.values(theta), self._shared(theta)])[: len(theta)]
 
     def drawn_coefficients(self, theta: Array) -> Array:
-        return np.asarray(self.model.coefficients.basis @ theta[self.hyper :] + self.model.anchor(theta))
+        return self._shared(theta)[: len(self.model.coefficients.parameters)]
 
     def log_density(self, theta: Array) -> Array:
         return in_batches(lambda own: self._step(own, VALUE), theta, 0, self.plan.terms.shape[1])[0]
@@ -60,7 +82,7 @@ class Marginal(Integrator):
         return self.log_density(theta), Moments(theta[:0], theta[:0])
 
     def coefficient_root(self, theta: Array) -> tuple[Array, Array]:
-        fixed = len(self.blocks.shared)
+        fixed = len(self.model.coefficients.parameters)
         return self.drawn_coefficients(theta), np.zeros((fixed, fixed, theta.shape[1]))
 
     def effects(self, theta: Array) -> Moments:
@@ -69,14 +91,13 @@ class Marginal(Integrator):
             found.append(
                 fine.integrate(theta[:, batch], plan=plan, reading=readings.MOMENTS).readings[:, plan.lines[1]]
             )
-        return Moments(*np.concatenate(found, axis=-1))
+        moments = np.zeros((3, self.model.nodes, theta.shape[1]))
+        moments[0, self.blocks.shared], moments[:, self._own] = self._shared(theta), np.concatenate(found, axis=-1)
+        return Moments(*moments[:, len(self.model.coefficients.parameters) :])
 
     def draw(self, theta: Array, rng: np.random.Generator) -> Array:
-        plan, shared, nodes = self._effects_plan, self.blocks.shared, np.empty((self.model.nodes, theta.shape[1]))
-        nodes[shared], own = (
-            self.field.to_user(theta, theta[self.hyper :], shared),
-            np.setdiff1d(range(len(nodes)), shared),
-        )
+        plan, own, nodes = self._effects_plan, self._own, np.empty((self.model.nodes, theta.shape[1]))
+        nodes[self.blocks.shared] = self._shared(theta)
         normals = even_normals(rng, len(own), theta.shape[1])
         for fine, batch in self._in_turns(theta) if len(own) else ():
             noise = np.zeros((plan.layout.first_line[-1], readings.SLOTS[readings.DRAWS], theta[:, batch].shape[1]))
@@ -121,9 +142,22 @@ class Marginal(Integrator):
                 slice(start, start + lanes.WIDTH),
             )
 
+    def _shared(self, theta: Array) -> Array:
+        """In the user's units."""
+        nodes = theta[self.hyper :]
+        if isinstance(self.chart, Whitened):
+            with np.errstate(all="ignore"):
+                parts = [theta[:, own] for own in chunks(theta.shape[1], len(nodes) ** 2, _CELLS_AT_ONCE)]
+                nodes = np.hstack([self.chart(own[self.hyper :], self.field.weigh(own).weights).nodes for own in parts])
+        return self.field.to_user(theta, nodes, self.blocks.shared)
+
+    @cached_property
+    def _own(self) -> Array:
+        return np.setdiff1d(np.arange(self.model.nodes), self.blocks.shared)
+
     @cached_property
     def _effects_plan(self) -> Plan:
-        rows = self.field.basis[np.setdiff1d(np.arange(self.model.nodes), self.blocks.shared)]
+        rows = self.field.basis[self._own]
         rows.resize(rows.shape[0], self.model.nodes + 1)
         return self.probing(Predictors({(): rows}, len(self.model.scalars)))
 
@@ -135,12 +169,13 @@ class Marginal(Integrator):
         return sparse.csr_array((np.ones(len(terms)), (terms, np.arange(len(terms)))), (atoms, len(terms)))
 
     def _step(self, theta: Array, task: int) -> tuple[Array, Array]:
-        (weighing, (a, b, c), totals, slopes, _), fixed = self.integrate(theta, task), len(self.blocks.shared)
-        log_density = totals.sum(axis=0) + weighing.log_constant - fixed * LOG_2PI / 2
+        (weighing, placed, (a, b, c), totals, slopes, _), fixed = self.integrate(theta, task), len(self.blocks.shared)
+        log_density = totals.sum(axis=0) + weighing.log_constant + placed.log_jacobian - fixed * LOG_2PI / 2
         if task == VALUE:
             return log_density, theta[:0]
         of_terms, of_values = np.split(slopes, [len(a)])
         of_atoms = self._gather @ np.vstack([of_terms * b * c, of_terms * a * c, of_terms * a * b])
         of_weights, of_multipliers = np.split(of_atoms[fixed + 1 :], [len(weighing.weights)])
         of_values = of_values + self.plan.multipliers[0].pull_back(weighing.values, of_multipliers)
-        return log_density, np.vstack([weighing.gradient(of_weights, of_values), of_atoms[:fixed]])
+        of_coordinates, by_chart = placed.pull_back(of_atoms[:fixed])
+        return log_density, np.vstack([weighing.gradient(of_weights + by_chart, of_values), of_coordinates])

@@ -6,11 +6,12 @@ from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.strategies import nudged
+from jointinla.engines.sites.strategies import nudged, simplified_laplace
 from jointinla.engines.weighted import harm
 from jointinla.model.arrays import Array
 
 _COLOURS = 2
+_NEGLIGIBLE, _MOST_SKEWNESS = 0.04, 0.3
 
 
 def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
@@ -24,13 +25,22 @@ def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         system, missed = laplace.system(theta), 0.0
         fitted = Propagation(system, laplace.start(system))
+        third, fourth = fitted.cumulants
         effects = slice(len(laplace.model.coefficients.parameters), laplace.model.nodes)
         for _, _, rows, moves in nudged(laplace, system, fitted.sites, effects, _COLOURS):
-            for power, cumulant, factor in zip((3, 4), fitted.cumulants, (12, 48), strict=True):
-                shares = cumulant * moves**power
+            cubes = moves * moves * moves
+            for shares, factor in ((third * cubes, 12), (fourth * cubes * moves, 48)):
                 missed += np.sum((rows @ shares) ** 2 - rows @ shares**2, axis=0) / factor
         gap = system.means(fitted.sites)[0] + fitted.log_rest - laplace.by(Newton).log_density(theta)
     return float(harm(gap + missed)), float(harm(0 * gap + missed))
+
+
+def negligible(laplace: SiteLaplace, theta: Array) -> bool:
+    """Whether expectation propagation will do, over these draws. It is rough at a separated coefficient's edge."""
+    coefficients = slice(0, len(laplace.model.coefficients.parameters))
+    with np.errstate(all="ignore"):
+        skewness = simplified_laplace(laplace, theta.mean(axis=1, keepdims=True), coefficients)[2]
+    return bool(np.all(np.abs(skewness) <= _MOST_SKEWNESS) and estimate(laplace, theta)[1] <= _NEGLIGIBLE)
 
 
 def of_strategy(classical: Corrected, best: Corrected) -> float:

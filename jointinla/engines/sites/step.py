@@ -71,10 +71,8 @@ class SiteLaplace(Laplace):
             system = self.system(theta)
             # Only these sites leave a good approximation behind when one is taken out.
             fitted, values = Propagation(system, self.start(system)), system.weighing.values
-            residuals = gaussian.combine(system.integrate(fitted.sites, probes)[1], values)
-            return rowwise.assemble(
-                outcomes, values, residuals, rowwise.Others(*(own[places] for own in fitted.scores()))
-            )
+            residuals = gaussian.combine(system.integrate(fitted.sites, probes)[1], values) if gaussian.rows else values
+            return rowwise.assemble(outcomes, values, residuals, fitted.scores(places))
 
         return at
 

@@ -39,7 +39,7 @@ def simplified_laplace(laplace: SiteLaplace, theta: Array, nodes: slice) -> Arra
     (mean, sd), (moved, _) = system.nodes(sites), system.nodes(sites._replace(linear=sites.linear + move))
     skewness = np.zeros_like(mean)
     for chosen, signs, rows, moves in nudged(laplace, system, sites, nodes, _COLOURS):
-        skewness[chosen] = signs * (rows @ (third * moves**3))
+        skewness[chosen] = signs * (rows @ (third * moves * moves * moves))
     move = (moved - mean) / sd
     return np.array([move, np.zeros_like(sd), skewness, move])[:, nodes]
 

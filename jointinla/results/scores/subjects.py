@@ -84,7 +84,7 @@ class _Subjects:
     def draws(self, count: int) -> Array:
         theta = self._posterior.draws.matched(count)
         hyper, shared, rng = theta[: len(self._model.initial())], self._of_node < 0, np.random.default_rng(0)
-        if shared.sum() == len(self._model.coefficients.parameters) and len(theta) > len(hyper):
+        if shared.sum() == len(self._model.coefficients.parameters) == len(theta) - len(hyper):
             return theta  # the engine drew the coefficients too
         batches = np.array_split(theta, -(-count // _FEW), axis=1)
         return self._all.state(

@@ -10,7 +10,8 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.copies import Links
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Design
-from jointinla.compiler.hyperparameters import build_effects, build_factor, build_family_scalars
+from jointinla.compiler.fields.priors import build_field
+from jointinla.compiler.hyperparameters import build_effects, build_factor, build_family_scalars, state_linear_priors
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations, observe
 from jointinla.compiler.priors import Priors
@@ -18,7 +19,7 @@ from jointinla.compiler.rows import Rows
 from jointinla.compiler.tables import Table, read_tables
 from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
-from jointinla.formula.syntax import names_in
+from jointinla.formula.syntax import Name, names_in
 from jointinla.model.families import FAMILIES, Family
 from jointinla.model.model import Model, Outcome, with_pivot
 from jointinla.threads import serial_blas
@@ -68,20 +69,25 @@ def build(
 
     own = {name: seen.family.labelled(name) for name, seen in observed.items()}
     of_families = [parameter for name in observed for parameter in own[name]]
-    layout = Layout(observed, dataset, first_scale=len(of_families))
+    layout = Layout(observed, dataset, len(of_families), auto=default_priors != "rinla")
     positions = {name: tuple(map(of_families.index, own[name])) for name in observed}
     parts = {name: with_pivot(layout.stack(o.pieces), o.family, positions[name]) for name, o in observed.items()}
     scales = [uses[0][0].parameter for uses in layout.scales.values()]
-    covariances = [parameter for block in layout.blocks for parameter in block.parameters()]
-    chooser = Priors(priors, default_priors, [*layout.coefficients, *of_families, *scales, *covariances])
+    chooser = Priors(priors, default_priors, [*layout.coefficients, *of_families, *scales, *layout.of_terms])
+    state_linear_priors(submodels, layout, chooser)
     coefficients = build_coefficients(observed, order, parts, layout, chooser)
     scalars = [scalar for name in observed for scalar in build_family_scalars(own[name], observed[name], chooser)]
     scalars += [build_factor(label, observed, layout, chooser) for label in layout.scales]
     effects = tuple(build_effects(block, observed, chooser) for block in layout.blocks)
+    fields = []
+    for placed in layout.fields.values():
+        field, its_scalars = build_field(placed, observed[placed.outcome], len(scalars), chooser)
+        fields.append(field)
+        scalars += its_scalars
     outcomes = tuple(
         Outcome(name, observed[name].family, observed[name].response, parts[name], positions[name]) for name in observed
     )
-    model = Model(outcomes, coefficients, effects, tuple(scalars))
+    model = Model(outcomes, coefficients, effects, tuple(scalars), tuple(fields))
     return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)
 
 
@@ -108,6 +114,10 @@ def _require_own_responses(submodels: Mapping[str, SubModel], tables: Mapping[st
 
 def _sole_group(submodels: Mapping[str, SubModel], tables: list[Table]) -> str | None:
     columns = [column for submodel in submodels.values() for term in submodel.random for column in term.index.columns]
+    if not columns:
+        terms = [term for submodel in submodels.values() for term in submodel.fields]
+        nodes = [term.axes.along if term.model == "iid" else term.axes.replicate for term in terms]
+        columns = [node for node in nodes if isinstance(node, Name)]
     for column in columns:
         if not any(column.name in table for table in tables):
             if any(column.name in table.index.names for table in tables):

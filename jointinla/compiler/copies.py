@@ -6,12 +6,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from jointinla.compiler.hyper import Setting, read_copy_setting
 from jointinla.errors import suggest
-from jointinla.formula.latent import Copy, RandomTerm
+from jointinla.formula.latent import Copy, FieldTerm, RandomTerm
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import Node
+from jointinla.model.domains import Domain
 from jointinla.model.parameters import Parameter
 
-Target = tuple[str, RandomTerm | None]  # a sub-model's random-effect term, or with None its fixed terms
+Target = tuple[str, RandomTerm | FieldTerm | None]  # a sub-model's latent term, or with None its fixed terms
+Named = RandomTerm | FieldTerm | Copy
 MOST_PATHS, MOST_CHAINED = 1_000, 20
 
 
@@ -36,9 +38,9 @@ class Link:
 class Links:
     def __init__(self, submodels: Mapping[str, SubModel]) -> None:
         self._submodels = submodels
-        self._named: dict[str, list[tuple[str, RandomTerm | Copy]]] = {}
+        self._named: dict[str, list[tuple[str, Named]]] = {}
         for submodel in submodels.values():
-            terms: list[RandomTerm | Copy] = [*submodel.random, *submodel.copies]
+            terms: list[Named] = [*submodel.random, *submodel.fields, *submodel.copies]
             for term in terms:
                 if term.name is not None:
                     others = self._named.setdefault(term.name, [])
@@ -86,14 +88,14 @@ class Links:
             raise copy.node.error(
                 f'{copy.source!r} is a term, so its copy needs an index: f(id, copy="{copy.source}").'
             )
-        if isinstance(source, RandomTerm):
-            return Link(copy, (owner, source), own)
+        if not isinstance(source, Copy):
+            return _to_term(copy, (owner, source), own)
         if source in (copy, *trail):
             raise copy.node.error("The copies form a cycle. Remove one.")
         if source.term is None or source.by is not None:
             raise copy.node.error(f"{copy.source!r} copies a sub-model or has by=, so it cannot be copied by index.")
         inner = self._link(owner, source, (copy, *trail))
-        return Link(copy, inner.target, own + inner.scales)
+        return _to_term(copy, inner.target, own + inner.scales)
 
     def _scales(self, outcome: str, copy: Copy, trail: tuple[Copy, ...]) -> tuple[Scale, ...]:
         _check_chain(len(trail), copy.node)
@@ -101,11 +103,13 @@ class Links:
             owner, other = self._find(copy.same_as, outcome, copy, [])
             if not isinstance(other, Copy) or other in (copy, *trail):
                 raise copy.node.error("same.as= must name another copy.")
-            if copy.by is not None or set(copy.hyper) - {"fixed"} or copy.scaled not in (None, True):
+            if copy.by or copy.within or set(copy.hyper) - {"fixed"} or copy.scaled not in (None, True):
                 raise copy.node.error(f"With same.as=, the factor and its prior are set on {copy.same_as!r} alone.")
             return self._scales(owner, other, (copy, *trail))
         self._require_source(copy)
         setting = read_copy_setting(copy)
+        if setting.fixed and copy.within:
+            raise copy.node.error("range= bounds an estimated factor, so it needs scaled=True.")
         if setting.fixed and setting.initial == 1:
             if copy.by is not None:
                 raise copy.by.error("by= gives an estimated factor for each level, so it needs scaled=True.")
@@ -113,20 +117,28 @@ class Links:
         details = [copy.what] * (copy.what != "value") + [f"lag={copy.lag:.12g}"] * bool(copy.lag)
         term = ",".join([copy.source, *details])
         label = f"scale({copy.scaled})" if isinstance(copy.scaled, str) else f"scale({outcome}~{term})"
-        return (Scale(Parameter(label, "scale", outcome, term), setting, copy.by, copy),)
+        within = Domain(*copy.within) if copy.within else None
+        return (Scale(Parameter(label, "scale", outcome, term, within), setting, copy.by, copy),)
 
     def _require_source(self, copy: Copy) -> None:
         if copy.source not in self._submodels and copy.source not in self._named:
             known = [*self._submodels, *self._named]
             raise copy.node.error(f"No sub-model or term is named {copy.source!r}. {suggest(copy.source, known)}")
 
-    def _find(self, name: str, outcome: str, copy: Copy, others: list[str]) -> tuple[str, RandomTerm | Copy]:
+    def _find(self, name: str, outcome: str, copy: Copy, others: list[str]) -> tuple[str, Named]:
         if name not in self._named:
             raise copy.node.error(f"No term is named {name!r}. {suggest(name, [*self._named, *others])}")
         found = [pair for pair in self._named[name] if pair[0] == outcome] or self._named[name]
         if len(found) > 1:
             raise copy.node.error(f"{name!r} stands for several terms, through c() or nesting. Write them apart.")
         return found[0]
+
+
+def _to_term(copy: Copy, target: Target, scales: tuple[Scale, ...]) -> Link:
+    assert copy.term is not None and copy.axes is not None
+    if isinstance(target[1], RandomTerm) and (any(copy.axes[1:]) or not copy.term.index.columns):
+        raise copy.node.error("A copy of random effects takes a grouping column, and no group= or replicate=.")
+    return Link(copy, target, scales)
 
 
 def _check_chain(length: int, node: Node) -> None:

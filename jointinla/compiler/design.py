@@ -8,10 +8,11 @@ import pandas as pd
 
 from jointinla.compiler.columns import ColumnSet, learn_levels, one_category_per_row, one_number_per_row
 from jointinla.compiler.copies import MOST_PATHS, Link, Scale, Target, for_level
-from jointinla.compiler.rows import Rows
+from jointinla.compiler.fields.sites import Sites
+from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.tables import Table
 from jointinla.formula.evaluation import Evaluator
-from jointinla.formula.latent import Index, RandomTerm
+from jointinla.formula.latent import NO_INDEX, Axes, FieldTerm, Index, RandomTerm
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import Node, text
 from jointinla.formula.values import level_name
@@ -27,9 +28,10 @@ class Piece:
     target: Target | None
     values: Array
     rows: Rows
-    index: Index | None = None  # picks each row's level, for random effects
+    index: Index | None = None  # picks each row's level, for random effects; empty for a field
     scales: tuple[Scale, ...] = ()
     copied: bool = False
+    sites: Sites | None = None  # picks each row's node, for a field
 
 
 class Design:
@@ -49,8 +51,9 @@ class Design:
         self.fixed = ColumnSet(submodel.fixed, self._evaluate)
         terms = [*submodel.random, *(copy.term for copy in submodel.copies if copy.term is not None)]
         self.random = {term: ColumnSet(term.columns, self._evaluate, term.weighted) for term in terms}
+        self.weights = {term: ColumnSet(term.columns, self._evaluate, term.weighted) for term in submodel.fields}
 
-    def pieces(self, rows: Rows, random_only: bool = False) -> Iterator[Piece]:
+    def pieces(self, rows: Rows, random_only: bool = False, fields: bool = True) -> Iterator[Piece]:
         name = self.submodel.name
         if not random_only:
             yield Piece((name, None), self.fixed(rows), rows)
@@ -58,8 +61,20 @@ class Design:
                 yield Piece(None, one_number_per_row(self._evaluate, offset, rows)[:, None], rows)
         for term in self.submodel.random:
             yield self._random((name, term), term, rows)
+        for field in self.submodel.fields if fields else ():
+            yield self._field((name, field), field.axes, self.weights[field], rows)
         for link in self.links:
-            yield from self._copy(link, rows, random_only)
+            yield from self._copy(link, rows, random_only, fields)
+
+    def every_site(self, term: FieldTerm, fitted: Rows) -> list[Sites]:
+        """Of all rows of the table that have one."""
+        rows = Rows.of(fitted.dataset, fitted.table)
+        while len(rows) > len(fitted):
+            try:
+                return [Sites.read(term.axes, self._evaluate, rows)]
+            except MissingValues as missing:
+                rows = rows.keep(~missing.where)
+        return []
 
     def random_expressions(self) -> Iterator[Node]:
         """The expressions that the random part's columns are made from."""
@@ -72,15 +87,20 @@ class Design:
     def _random(self, target: Target, term: RandomTerm, rows: Rows) -> Piece:
         return Piece(target, self.random[term](rows), rows, term.index)
 
-    def _copy(self, link: Link, rows: Rows, random_only: bool) -> Iterator[Piece]:
+    def _field(self, target: Target, axes: Axes, weight: ColumnSet, rows: Rows) -> Piece:
+        return Piece(target, weight(rows), rows, NO_INDEX, sites=Sites.read(axes, self._evaluate, rows))
+
+    def _copy(self, link: Link, rows: Rows, random_only: bool, fields: bool) -> Iterator[Piece]:
         copy, then = link.copy, rows.lagged(link.copy.lag)
-        if copy.term is not None:
+        if copy.term is not None and copy.axes is not None and isinstance(link.target[1], FieldTerm):
+            pieces = [self._field(link.target, copy.axes, self.random[copy.term], then)] if fields else []
+        elif copy.term is not None:
             pieces = [self._random(link.target, copy.term, then)]
         else:
             source = self._sources[copy.source]
-            pieces = list(source.pieces(then.borrowing(source.table), random_only or copy.what == "random"))
+            pieces = list(source.pieces(then.borrowing(source.table), random_only or copy.what == "random", fields))
             if not pieces:
-                if random_only:
+                if random_only or not fields:
                     return
                 raise copy.node.error(f"{copy.source!r} has no random part to copy.")
         factors = list(self._scales(link.scales, rows))

@@ -2,25 +2,40 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.copies import Target
-from jointinla.compiler.hyper import Setting, read_block_settings
+from jointinla.compiler.hyper import FACTOR, Setting, read_block_settings
 from jointinla.compiler.layout import Block, Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.priors import CORRELATION_ETA, FACTOR_WIDTH, Priors
 from jointinla.errors import ArgumentError, DataError, some
+from jointinla.formula.submodels import SubModel
+from jointinla.formula.syntax import text
 from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import CovariancePrior, Separation
+from jointinla.model.domains import REAL, Internal
 from jointinla.model.effects import Effects
 from jointinla.model.families.base import Spread
 from jointinla.model.parameters import Parameter, Scalar
-from jointinla.model.priors import LKJ, SD_DF, SD_WIDTH, Flat, HalfT, Normal, Prior
+from jointinla.model.priors import LKJ, SD_DF, SD_WIDTH, Beta, Flat, HalfT, Normal, Prior
 
-_RINLA_INITIAL = 4.0
+_RINLA_INITIAL, _RINLA_LINEAR = 4.0, 0.001
+
+
+def state_linear_priors(submodels: Mapping[str, SubModel], layout: Layout, priors: Priors) -> None:
+    labels = {parameter.label for parameter in layout.coefficients}
+    for name, submodel in submodels.items():
+        for term in submodel.linear:
+            if (label := f"{name}~{text(term.variable)}") not in labels:
+                raise term.variable.error('model="linear" takes one column of numbers. Write this as a fixed term.')
+            if (term.mean, term.precision) != (None, None):
+                precision = _RINLA_LINEAR if term.precision is None else term.precision
+                priors.stated[label] = Normal(term.mean or 0, precision**-0.5) if precision else Flat()
 
 
 def build_family_scalars(parameters: Sequence[Parameter], outcome: Observations, priors: Priors) -> list[Scalar]:
@@ -41,6 +56,8 @@ def build_factor(label: str, observed: Mapping[str, Observations], layout: Layou
         for other, _ in uses:
             if other.copy is not scale.copy:
                 raise other.copy.node.error(f'Two copies would be labelled {label}. Name their factors: scaled="name".')
+    if len({other.parameter.within for other, _ in uses}) > 1:
+        raise uses[-1][0].copy.node.error(f"The copies that share {label} must all have the same range=.")
     if scale.setting.fixed:
         priors.hold(scale.parameter, scale.setting.initial or 1)
         return Scalar(scale.parameter, Flat(), unit=1, held=scale.setting.initial)
@@ -51,8 +68,15 @@ def build_factor(label: str, observed: Mapping[str, Observations], layout: Layou
         ratios = _root_mean_square(piece.values) / _root_mean_square(_columns(observed, piece.target))
         size = observed[piece.target[0]].sd * float(np.max(ratios) or 1)
     unit = observed[scale.parameter.outcome].sd / size
-    prior = priors.choose(scale.parameter, Normal(0, FACTOR_WIDTH * unit), scale.setting.factor_prior(), bool(setters))
-    return Scalar(scale.parameter, prior, unit=unit)
+    domain = scale.parameter.domain
+    auto: Prior
+    if domain.high < math.inf:
+        auto, unit = Beta(1, 1, domain.low, domain.high), (domain.low + domain.high) / 2
+    else:
+        low = 0 if domain == REAL else domain.low
+        auto, unit = Normal(low, FACTOR_WIDTH * unit), low + unit
+    rinla = scale.setting.prior_for(replace(FACTOR, scale=Internal(domain)))
+    return Scalar(scale.parameter, priors.choose(scale.parameter, auto, rinla, bool(setters)), unit=unit)
 
 
 def build_effects(block: Block, observed: Mapping[str, Observations], priors: Priors) -> Effects:

@@ -1,6 +1,6 @@
 """Where everything sits in the latent field, and the stacking of pieces into sparse matrices."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -10,6 +10,7 @@ from scipy import sparse
 from jointinla.compiler.copies import Scale, Target
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Piece
+from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.groups import Group
 from jointinla.compiler.observations import Observations
 from jointinla.errors import FormulaError, some
@@ -61,10 +62,11 @@ def covariance_parameters(effects: Sequence[tuple[str, str]], group: str) -> tup
 
 
 Placer = Callable[[int, Piece], Array]  # for a block, the first node of each row's level; -1 leaves its effects out
+FieldPlacer = Callable[[Piece], sparse.csr_array]  # a field's design, which may lack the last columns
 
 
 class Layout:
-    def __init__(self, observed: Mapping[str, Observations], dataset: Dataset, first_scale: int) -> None:
+    def __init__(self, observed: Mapping[str, Observations], dataset: Dataset, first_scale: int, auto: bool) -> None:
         self.coefficients: list[Parameter] = []
         self.fixed: dict[str, slice] = {}
         for name, outcome in observed.items():
@@ -85,24 +87,38 @@ class Layout:
             self.blocks.append(Block(tuple(effects), groups[index.key], model, self.nodes))
             self.nodes = self.blocks[-1].stop
 
+        self.fields: dict[Target | None, PlacedField] = {}
+        every = [piece for outcome in observed.values() for piece in outcome.pieces]
+        for name, outcome in observed.items():
+            for term in outcome.design.submodel.fields:
+                own = [piece for piece in every if piece.target == (name, term)]
+                self.fields[name, term] = placed = PlacedField(outcome, term, own, self.nodes, auto)
+                self.nodes = placed.stop
+        groupings = {column for key in groups for column in key}
+        self.personal = [own for own in self.fields.values() if own.is_personal(dataset.subject, groupings)]
+
         self.scales: dict[str, list[tuple[Scale, Piece]]] = {}  # by label: the pieces that it scales
-        for outcome in observed.values():
-            for piece in outcome.pieces:
-                for scale in piece.scales:
-                    self.scales.setdefault(scale.parameter.label, []).append((scale, piece))
+        for piece in every:
+            for scale in piece.scales:
+                self.scales.setdefault(scale.parameter.label, []).append((scale, piece))
         self._scale_positions = {label: first_scale + j for j, label in enumerate(self.scales)}
-        _require_unique(self.coefficients + [p for block in self.blocks for p in block.parameters()])
+        self.of_terms = [parameter for block in self.blocks for parameter in block.parameters()]
+        self.of_terms += [parameter for placed in self.fields.values() for parameter in placed.parameters]
+        _require_unique(self.coefficients + self.of_terms)
+
+    def fields_of(self, pieces: Iterable[Piece]) -> list[PlacedField]:
+        return list(dict.fromkeys(self.fields[piece.target] for piece in pieces if piece.sites))
 
     def factors(self, piece: Piece) -> Factors:
         return tuple(sorted(self._scale_positions[scale.parameter.label] for scale in piece.scales))
 
     def group_of(self, piece: Piece) -> Group | None:
-        if piece.target is None or piece.index is None:
+        if piece.target is None or piece.index is None or piece.sites:
             return None
         return self.blocks[self.places[piece.target][0][0]].group
 
-    def stack(self, pieces: Sequence[Piece], place: Placer | None = None, size: int = 0) -> tuple[Part, ...]:
-        """Add up the pieces, with one part for each product of factors. `place` puts them in another field's nodes."""
+    def stack(self, pieces: Sequence[Piece], place: Placer | None = None, size: int = 0, in_field: FieldPlacer | None = None) -> tuple[Part, ...]:
+        """Add up the pieces, with one part for each product of factors. The placers put them on `size` other nodes."""
         rows = len(pieces[0].rows)
         by_factors: dict[Factors, list[Piece]] = {}
         for piece in pieces:
@@ -110,12 +126,17 @@ class Layout:
         parts = []
         for factors, own in by_factors.items():
             offset = sum((piece.values[:, 0] for piece in own if piece.target is None), np.zeros(rows))
-            latent = [piece for piece in own if piece.target is not None]
-            nodes = np.hstack([self._nodes(piece, place or self._place) for piece in latent])
-            values = np.hstack([piece.values for piece in latent]) * (nodes >= 0)
+            latent = [piece for piece in own if piece.target is not None and not piece.sites]
+            nodes = np.hstack([np.zeros((rows, 0), int), *(self._nodes(own, place or self._place) for own in latent)])
+            values = np.hstack([np.zeros((rows, 0)), *(piece.values for piece in latent)]) * (nodes >= 0)
             arrays = values.ravel(), np.maximum(nodes, 0).ravel(), np.arange(rows + 1) * values.shape[1]
             design = sparse.csr_array(arrays, (rows, size or self.nodes))
             design.sum_duplicates()
+            for piece in filter(lambda piece: piece.sites, own):
+                more = (in_field or self.fields[piece.target].design)(piece)
+                more.resize(design.shape)
+                more.sum_duplicates()
+                design = design + more
             design.eliminate_zeros()
             parts.append(Part(factors, design, offset))
         return tuple(parts)

@@ -43,9 +43,12 @@ class Priors:
         self.default = default
         self.overrides = _match(overrides or {}, {parameter.label: parameter for parameter in parameters})
         self.chosen: dict[str, tuple[str, str]] = {}
+        self.stated: dict[str, Prior] = {}  # by terms, for coefficients
 
     def choose(self, parameter: Parameter, auto: Prior, rinla: Prior | None, from_term: bool = False) -> Prior:
         """`rinla` is R-INLA's prior, with what the term says about it if `from_term`; None if R-INLA has none."""
+        if parameter.label in self.stated:
+            rinla, from_term = self.stated[parameter.label], True
         if parameter.label in self.overrides:
             if from_term:
                 raise ArgumentError(f"The prior of {parameter.label} is set both in the formula and in priors=.")

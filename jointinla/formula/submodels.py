@@ -6,7 +6,7 @@ from typing import Any
 
 from jointinla.errors import FormulaError
 from jointinla.formula.evaluation import Evaluator
-from jointinla.formula.latent import Copy, RandomTerm, read_latent
+from jointinla.formula.latent import Copy, FieldTerm, LinearTerm, RandomTerm, read_latent
 from jointinla.formula.parser import parse
 from jointinla.formula.syntax import Call, Name, Node, is_call, names_in, text, unwrap
 from jointinla.formula.terms import Terms, expand
@@ -22,6 +22,8 @@ class SubModel:
     offsets: tuple[Node, ...]
     random: tuple[RandomTerm, ...]
     copies: tuple[Copy, ...]
+    fields: tuple[FieldTerm, ...]
+    linear: tuple[LinearTerm, ...]  # also among `fixed`
 
 
 def read_submodels(formula: str, env: Mapping[str, Any], is_column: Callable[[str], bool]) -> dict[str, SubModel]:
@@ -55,15 +57,26 @@ def _read_statement(statement: Node, evaluate: Evaluator, is_column: Callable[[s
     latent = [term for call in fixed.specials if call.function != "offset" for term in read_latent(call, evaluate)]
     random = tuple(term for term in latent if isinstance(term, RandomTerm))
     copies = tuple(term for term in latent if isinstance(term, Copy))
+    fields = tuple(term for term in latent if isinstance(term, FieldTerm))
+    linear = tuple(term for term in latent if isinstance(term, LinearTerm))
+    for term in linear:
+        fixed = _with_variable(fixed, term.variable)
     for name, response in _responses(left):
         label = text(unwrap(response))
-        for terms in (fixed, *(term.columns for term in random)):
+        for terms in (fixed, *(term.columns for term in random), *(term.columns for term in fields)):
             if any(label in term for term in terms.terms):
                 raise terms.variables[label].error("The response cannot also be one of its own terms.")
         names = [node.name for node in names_in(response)]
         if not names:
             raise response.error("A response must use a column of the data.")
-        yield SubModel(name or next(filter(is_column, names), names[0]), response, fixed, offsets, random, copies)
+        name = name or next(filter(is_column, names), names[0])
+        yield SubModel(name, response, fixed, offsets, random, copies, fields, linear)
+
+
+def _with_variable(terms: Terms, node: Node) -> Terms:
+    if (label := text(node),) in terms.terms:
+        raise node.error("This is already one of the fixed terms. Remove one of the two.")
+    return replace(terms, terms=(*terms.terms, (label,)), variables={label: node} | terms.variables)
 
 
 def _offset(call: Call) -> Node:

@@ -112,6 +112,8 @@ def _from_matrix(given: Given) -> tuple[Structure, pd.Index | None]:
 def _ids(given: Given, met: pd.Index, least: int) -> pd.Index:
     count = given.count("n") or (None if (values := given.values()) is None else len(values))
     ids = met if count is None else _sized(given, count, None)
+    if identify.is_numeric(ids) and np.isinf(ids.to_numpy(float)).any():
+        raise given.error("This term's ids must be finite. Correct those that are not, or set them to missing.")
     if len(ids) < least:
         raise given.error(f"The model {given.model!r} needs {least} or more distinct values here, and has {len(ids)}.")
     return ids
@@ -129,9 +131,9 @@ def _sized(given: Given, size: int, labels: pd.Index | None) -> pd.Index:
 
 def _stepped(given: Given, met: pd.Index) -> pd.Index:
     """R-INLA takes one step from each value to the next, and so closes any gaps. With `auto` they get nodes."""
-    if not (given.auto and len(met) and identify.is_numeric(met)) or "values" in given.arguments:
+    if not (given.auto and identify.is_numeric(met)) or "values" in given.arguments:
         return met
-    if (grid := identify.filled(met, _MOST_FILLED * len(met))) is None:
+    if (grid := identify.filled(_ids(given, met, 2), _MOST_FILLED * len(met))) is None:
         raise given.error(
             f"The model {given.model!r} takes equal steps, and {some(met.tolist())} are not on one grid. Round them, "
             "use visit numbers, or list the values in order with values=, to put each one step after the last."

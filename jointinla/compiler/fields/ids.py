@@ -24,7 +24,7 @@ def distinct(parts: Sequence[pd.Index]) -> pd.Index:
     if not is_numeric(ids):
         return ids if len(ids) == len(first.unique()) else pd.Index(pd.factorize(ids, sort=True)[1])
     ids = ids.sort_values()
-    if ids.dtype.kind in "iu" or not len(ids):
+    if ids.inferred_type == "integer" or not len(ids) or np.isinf(ids.to_numpy(float)).any():
         return ids
     numbers = ids.to_numpy(float)
     return pd.Index(numbers[np.diff(numbers, prepend=-np.inf) > _slack(numbers)])
@@ -50,6 +50,13 @@ def steps(numbers: Array) -> Array | None:
     counts = np.append(0, np.cumsum(np.round(gaps / gaps.min())))
     exact = (numbers - numbers[0]) * counts[-1] / (numbers[-1] - numbers[0])
     return counts.astype(int) if counts[-1] < MOST_NODES and abs(exact - counts).max() <= _OFF_GRID else None
+
+
+def is_even(ids: pd.Index) -> bool:
+    """Whether these are numbers that rise in equal steps."""
+    if not (is_numeric(ids) and ids.is_monotonic_increasing):
+        return False
+    return (counts := steps(ids.to_numpy(float))) is not None and counts[-1] == len(ids) - 1
 
 
 def filled(ids: pd.Index, most: int) -> pd.Index | None:

@@ -123,6 +123,11 @@ class Shape:
     def cyclic(self) -> bool:
         return self._given.flag("cyclic")
 
+    @property
+    def scaled(self) -> bool:
+        by_default = self._given.auto and "scale.model" in self.latent.arguments and "Cmatrix" not in self.latent.arguments
+        return self._given.flag("scale.model", by_default or self.model == "bym2")
+
     def rows(self, index: Array, group: Array | int = 0, replicate: Array | int = 0) -> sparse.csr_array:
         """From the term's own nodes to its values at some positions, counted from 0. An index of -1 gives zero."""
         found = sparse.csr_array(sparse.diags_array((index >= 0) * 1.0) @ self._outputs[np.maximum(index, 0)])
@@ -136,7 +141,7 @@ class Shape:
     @cached_property
     def spread(self) -> float:
         """The rough size of the term's values when its sd is 1."""
-        if not isinstance(self.structure, Scaled) or self.model in ("iid", "iid1d", "besag") or self._is_scaled:
+        if not isinstance(self.structure, Scaled) or self.model in ("iid", "iid1d", "besag") or self.scaled:
             return 1.0
         return math.sqrt(np.mean(self._outputs[: len(self.ids)] ** 2 @ self.structure.variances()))
 
@@ -165,10 +170,6 @@ class Shape:
             raise given.error(f"This term cannot be built: {error}. See constr= and extraconstr=.") from None
         diagonal = given.amount("diagonal", _DIAGONAL * (self.constraints.shape[0] > 0 and not given.auto))
         return Field(start, main, group, self.replicates, diagonal)
-
-    @property
-    def _is_scaled(self) -> bool:
-        return self._given.flag("scale.model", self._given.auto and self.model not in ("generic0", "generic", "z"))
 
     def _rank_deficiency(self) -> int | None:
         """R-INLA takes a matrix of the user's to have full rank, and each extra constraint to lower the rank."""

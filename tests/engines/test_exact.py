@@ -67,26 +67,30 @@ def rated(sd, subjects=150, raters=4):
     return data, truth.summary.drop(range(raters)), truth.random
 
 
-def fit_rated(data):
+def fit_rated(data, solver):
     priors = {"y~*": "normal(0, 3)", "sd(*|rater)": "lognormal(0, 0.3)", "sd(*|id)": "half_normal(5)"}
-    fit = ji.fit("y ~ f(id) + f(rater)", data, family="bernoulli", priors=priors)
-    assert "Expectation propagation took its place" in str(fit.diagnostics)
-    return fit
+    return ji.fit("y ~ f(id) + f(rater)", data, family="bernoulli", priors=priors, engine=ji.INLA(solver=solver))
 
 
-def test_a_crossed_model_is_right_where_its_checks_pass():
+def test_expectation_propagation_is_right_on_a_crossed_model_where_its_checks_pass():
     data, summary, random = rated(sd=1)
-    fit = fit_rated(data)
+    fit = fit_rated(data, "sparse")
+    assert "Expectation propagation took its place" in str(fit.diagnostics)
     assert fit.diagnostics.ok
     assert fit.diagnostics.laplace_error > 0.1
     assert within_promise(fit.summary(), summary)
     assert within_promise(fit.random.query("group == 'id'").reset_index(), random)
 
 
-def test_a_crossed_model_owns_up_to_the_error_that_is_left():
-    data, summary, _ = rated(sd=5)
+def test_where_it_is_wrong_it_owns_up_and_the_default_takes_quadrature():
+    data, summary, random = rated(sd=5)
     with pytest.warns(ji.AccuracyWarning, match="far from normal"):
-        fit = fit_rated(data)
+        fit = fit_rated(data, "sparse")
     error = references.errors(fit.summary(), summary)["mean"]
     assert not fit.diagnostics.ok
     assert error / 2 < fit.diagnostics.checks[0].value < error * 2
+
+    fit = fit_rated(data, "auto")
+    assert fit.diagnostics.ok
+    assert within_promise(fit.summary(), summary)
+    assert within_promise(fit.random.query("group == 'id'").reset_index(), random)

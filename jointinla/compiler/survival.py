@@ -122,9 +122,9 @@ class _Steady(Rows):
     first: Any = None
 
     def locate(self, name: str, carry_forward: bool = False) -> tuple[Table, Array] | None:
-        found = super().locate(name, carry_forward)
         changes = carry_forward or name == self.dataset.time
-        if found is not None and not changes and len(self) == len(self.first):
+        found = None if changes else super().locate(name)
+        if found is not None and len(self) == len(self.first):
             codes = np.append(found[0][name].labels.codes, -1)[found[1]]
             missing = np.append(found[0][name].missing, True)[found[1]]
             changes = bool(((codes != codes[self.first]) & ~missing & ~missing[self.first]).any())

@@ -1,1 +1,1 @@
-"""The grammar of formulas, `r.lark`."""
+"""The grammar of formulas, `r.lark`, and what `script.lark` adds to it for whole scripts."""

@@ -20,9 +20,9 @@ MOST_NESTING = 100
 _CONSTANTS: dict[str, Any] = {"TRUE": True, "True": True, "FALSE": False, "False": False, "NULL": None, "None": None}
 _CONSTANTS |= {"NA": math.nan, "NaN": math.nan, "Inf": math.inf}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"} | {mark: mark for mark in "\\\"'`"}
-_OPENING, _CLOSING = ("OPEN", "OPEN_SQUARE", "OPEN_CURLY"), ("CLOSE", "CLOSE_SQUARE", "CLOSE_CURLY")
-_OPERAND_ENDS = ("NAME", "QUOTED_NAME", "NUMBER", "STRING", *_CLOSING)
-_source: ContextVar[str] = ContextVar("source")  # the parser is shared, and its callbacks see only tokens
+OPENING, CLOSING = ("OPEN", "OPEN_SQUARE", "OPEN_CURLY"), ("CLOSE", "CLOSE_SQUARE", "CLOSE_CURLY")
+OPERAND_ENDS = ("NAME", "QUOTED_NAME", "NUMBER", "STRING", *CLOSING)
+SOURCE: ContextVar[str] = ContextVar("source")  # the parser is shared, and its callbacks see only tokens
 
 Argument = tuple[str | None, Node]
 
@@ -31,23 +31,26 @@ def parse(source: str) -> list[Node]:
     """The statements of `source`."""
     if len(source) > MOST_CHARACTERS:
         raise FormulaError(f"The text has {len(source):,} characters; the limit is {MOST_CHARACTERS:,}.")
-    _source.set(source)
+    SOURCE.set(source)
     try:
         statements: Any = _parser().parse(source)
     except UnexpectedInput as error:
-        raise _explain(error, source) from None
+        raise explain(error, source) from None
     return statements
 
 
 @cache
 def _parser() -> Lark:
-    grammar = files("jointinla.grammar").joinpath("r.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", postlex=_JoinLines(), transformer=_Builder())
+    return Lark(grammar("r.lark"), parser="lalr", lexer="basic", postlex=_JoinLines(), transformer=Builder())
 
 
-def _explain(error: UnexpectedInput, source: str) -> FormulaError:
+def grammar(name: str) -> str:
+    return files("jointinla.grammar").joinpath(name).read_text(encoding="utf-8")
+
+
+def explain(error: UnexpectedInput, source: str) -> FormulaError:
     if isinstance(error, UnexpectedToken) and error.token.type != "$END":
-        return _span(error.token).error(f"Syntax error: unexpected {str(error.token)!r}.")
+        return span_of(error.token).error(f"Syntax error: unexpected {str(error.token)!r}.")
     if not isinstance(error, UnexpectedCharacters):
         end = len(source.rstrip())
         return Span(source, end, end).error("Syntax error: the text ends too early. A term is missing.")
@@ -67,32 +70,32 @@ class _JoinLines(PostLex):
         unclosed: list[Token] = []
         complete = False
         for token in stream:
-            if token.type in _OPENING:
+            if token.type in OPENING:
                 unclosed.append(token)
                 _check_depth(len(unclosed), token)
-            elif token.type in _CLOSING and unclosed:
+            elif token.type in CLOSING and unclosed:
                 unclosed.pop()
             if token.type != "_NEWLINE" or (complete and not unclosed):
-                complete = token.type in _OPERAND_ENDS
+                complete = token.type in OPERAND_ENDS
                 yield token
         if unclosed:
-            raise _span(unclosed[-1]).error(f"Syntax error: this {unclosed[-1]} is never closed.")
+            raise span_of(unclosed[-1]).error(f"Syntax error: this {unclosed[-1]} is never closed.")
 
 
-def _span(first: Token | Node, last: Token | Node | None = None) -> Span:
+def span_of(first: Token | Node, last: Token | Node | None = None) -> Span:
     last = first if last is None else last
     start = first.span.start if isinstance(first, Node) else first.start_pos
     end = last.span.end if isinstance(last, Node) else last.end_pos
-    return Span(_source.get(), start or 0, end or 0)
+    return Span(SOURCE.get(), start or 0, end or 0)
 
 
 def _check_depth(depth: int, where: Token | Span) -> None:
     if depth > MOST_NESTING:
-        span = where if isinstance(where, Span) else _span(where)
+        span = where if isinstance(where, Span) else span_of(where)
         raise span.error(f"This expression is nested more than {MOST_NESTING} deep.")
 
 
-def _call(span: Span, function: str, arguments: Sequence[Argument]) -> Call:
+def make_call(span: Span, function: str, arguments: Sequence[Argument]) -> Call:
     names, args = tuple(name for name, _ in arguments), tuple(arg for _, arg in arguments)
     depths = [arg.depth if isinstance(arg, Call) else 0 for arg in args]
     if function in ("+", "-") and len(args) == 2 and is_call(args[0], "+", "-", arity=2):
@@ -107,40 +110,42 @@ def _call(span: Span, function: str, arguments: Sequence[Argument]) -> Call:
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, Any]):
+class Builder(Transformer[Token, Any]):
     def start(self, *statements: Node) -> list[Node]:
         return list(statements)
 
     def binary(self, left: Node, operator: Token, right: Node) -> Node:
-        return _call(_span(left, right), "^" if operator == "**" else str(operator), [(None, left), (None, right)])
+        return make_call(
+            span_of(left, right), "^" if operator == "**" else str(operator), [(None, left), (None, right)]
+        )
 
     def unary(self, operator: Token, operand: Node) -> Node:
-        return _call(_span(operator, operand), str(operator), [(None, operand)])
+        return make_call(span_of(operator, operand), str(operator), [(None, operand)])
 
     def call(self, function: Node, _: Token, arguments: list[Argument], close: Token) -> Node:
         if not isinstance(function, Name) or not re.fullmatch(r"[\w.:]*\w", function.name):
             raise function.error("Syntax error: this is not the name of a function.")
-        return _call(_span(function, close), function.name.rpartition("::")[2], arguments)
+        return make_call(span_of(function, close), function.name.rpartition("::")[2], arguments)
 
     def index(self, target: Node, opening: Token, *rest: Any) -> Node:
-        span, empty = _span(target, rest[-1]), (None, Name(_span(opening), ""))
+        span, empty = span_of(target, rest[-1]), (None, Name(span_of(opening), ""))
         arguments = [argument or empty for argument in rest[:-1]]
         inner = arguments[0][1]
         if len(arguments) == 1 and is_call(inner, "c") and span.source.startswith("[[", opening.start_pos):
-            return _call(span, "[[", [(None, target), *zip(inner.names, inner.args, strict=True)])
-        return _call(span, "[", [(None, target), *arguments])
+            return make_call(span, "[[", [(None, target), *zip(inner.names, inner.args, strict=True)])
+        return make_call(span, "[", [(None, target), *arguments])
 
     def subscript(self, argument: Argument | None = None) -> Argument | None:
         return argument
 
     def parentheses(self, opening: Token, inner: Node, close: Token) -> Node:
-        return _call(_span(opening, close), "(", [(None, inner)])
+        return make_call(span_of(opening, close), "(", [(None, inner)])
 
     def vector(self, opening: Token, arguments: list[Argument], close: Token) -> Node:
-        return _call(_span(opening, close), "c", arguments)
+        return make_call(span_of(opening, close), "c", arguments)
 
     def mapping(self, opening: Token, *rest: Any) -> Node:
-        return _call(_span(opening, rest[-1]), "list", rest[:-1])
+        return make_call(span_of(opening, rest[-1]), "list", rest[:-1])
 
     def arguments(self, *arguments: Argument) -> list[Argument]:
         return list(arguments)
@@ -153,21 +158,21 @@ class _Builder(Transformer[Token, Any]):
 
     def name(self, token: Token) -> Node:
         if token in _CONSTANTS:
-            return Literal(_span(token), _CONSTANTS[token])
-        return Name(_span(token), token.strip("`"))
+            return Literal(span_of(token), _CONSTANTS[token])
+        return Name(span_of(token), token.strip("`"))
 
     def number(self, token: Token) -> Node:
         digits = token.removesuffix("L")
         if digits[:2].lower() == "0x":
-            return Literal(_span(token), float.fromhex(digits) if len(digits) < 250 else math.inf)
-        return Literal(_span(token), float(digits))
+            return Literal(span_of(token), float.fromhex(digits) if len(digits) < 250 else math.inf)
+        return Literal(span_of(token), float(digits))
 
     def string(self, token: Token) -> Node:
         def unescape(match: re.Match[str]) -> str:
             if len(match[1]) > 1:
                 return chr(int(match[1][1:], 16))
             if match[1] not in _ESCAPES:
-                raise _span(token).error(f"Syntax error: unknown escape {match[0]}. For a backslash, write two.")
+                raise span_of(token).error(f"Syntax error: unknown escape {match[0]}. For a backslash, write two.")
             return _ESCAPES[match[1]]
 
-        return Literal(_span(token), re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|.)", unescape, token[1:-1]))
+        return Literal(span_of(token), re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|.)", unescape, token[1:-1]))

@@ -89,13 +89,17 @@ def names_in(node: Node) -> Iterator[Name]:
             pending += reversed(node.args)
 
 
+def written(node: Node) -> str:
+    """The expression as it stands in its source."""
+    return node.span.source[node.span.start : node.span.end]
+
+
 def text(node: Node) -> str:
     """The expression without spaces, as labels show it."""
     if isinstance(node, Name):
         return node.name
     if isinstance(node, Literal):
-        written = node.span.source[node.span.start : node.span.end]
-        return json.dumps(node.value, ensure_ascii=False) if isinstance(node.value, str) else written
+        return json.dumps(node.value, ensure_ascii=False) if isinstance(node.value, str) else written(node)
     assert isinstance(node, Call)
     if is_call(node, "+", "-", arity=2):
         return "".join(sign + _operand(operand) for sign, operand in summands(node))[1:]

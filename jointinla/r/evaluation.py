@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 
 from jointinla.errors import Error, suggest
-from jointinla.formula.syntax import Call, Literal, Name, Node, is_call, summands, text
+from jointinla.formula.syntax import Call, Literal, Name, Node, is_call, summands, text, written
 from jointinla.r import values as v
 from jointinla.r.calling import FUNCTIONS, SCRIPT_ONLY, Function, apply, join
 from jointinla.r.conditions import RError, Unsupported
-from jointinla.r.formulas import Formula, as_formula, reformulate, written
+from jointinla.r.formulas import Formula, as_formula, reformulate
 from jointinla.r.frames import implied_names
 from jointinla.r.indexing import complete, index
 from jointinla.r.operators import and_then, or_else, truths

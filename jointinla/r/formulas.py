@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jointinla.formula.parser import parse
-from jointinla.formula.syntax import Call, Name, Node, is_call, names_in, summands, text, unwrap
+from jointinla.formula.syntax import Call, Name, Node, is_call, names_in, summands, text, unwrap, written
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
 from jointinla.r.conditions import RError, Unsupported
@@ -18,11 +18,7 @@ class Formula:
     scope: Mapping[str, Any] = field(repr=False)  # where it was written
 
     def __str__(self) -> str:
-        return " ".join(written(self.node).split())
-
-
-def written(node: Node) -> str:
-    return node.span.source[node.span.start : node.span.end]
+        return text(self.node) if "#" in (source := written(self.node)) else " ".join(source.split())
 
 
 def as_formula(source: Any, scope: Mapping[str, Any]) -> Formula:

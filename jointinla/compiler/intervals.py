@@ -6,8 +6,7 @@ import numpy as np
 
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.arrays import Array
-
-_ROUNDING = 1e-12  # of the last cutpoint: a time this close to a cutpoint is on it, whatever the unit
+from jointinla.model.families.steps import ROUNDING, interval_of
 
 
 class Pieces(NamedTuple):
@@ -24,16 +23,11 @@ class Pieces(NamedTuple):
         return np.asarray(self.stop - self.start)
 
 
-def interval_of(times: Array, cutpoints: Array) -> Array:
-    """That which each time ends or lies in. The first and the last interval reach on outward."""
-    return np.searchsorted(cutpoints[1:-1], times - _ROUNDING * cutpoints[-1])
-
-
 def cut(entry: Array, exit: Array, event: Array, cutpoints: Array) -> Pieces:
     """A row that is never at risk, and has no event, gets no piece."""
     if len(cutpoints) < 2 or not np.isfinite(cutpoints).all() or (np.diff(cutpoints) <= 0).any():
         raise ArgumentError(f"The cutpoints must be two or more finite numbers that rise, not {some(cutpoints, 20)}.")
-    slack, at_risk = _ROUNDING * cutpoints[-1], exit > entry
+    slack, at_risk = ROUNDING * cutpoints[-1], exit > entry
     if (instant := ~at_risk & (event != 0)).any():
         raise DataError(
             f"An event must come after the time of entry. It does not in rows {some(np.flatnonzero(instant) + 1)}, "

@@ -7,8 +7,10 @@ import pandas as pd
 
 from jointinla.engines.leave_out import Refits
 from jointinla.errors import ArgumentError, require_choice
+from jointinla.model.piecewise import Piecewise, observation_count
 from jointinla.results import priors
 from jointinla.results.result import Result
+from jointinla.results.scores.records import score_records
 from jointinla.results.scores.rows import Scores, score_rows
 from jointinla.results.scores.subjects import subjects_out
 from jointinla.threads import serial_blas
@@ -23,7 +25,7 @@ class Checking(Result):
         scores, names = self.scores, list(self.model.observed)
         if "total" in names:
             raise ArgumentError("The last row of the criteria is called 'total'. Give that sub-model another name.")
-        starts = self.model.model.row_starts[:-1]
+        starts = np.cumsum([0, *map(observation_count, self.model.model.outcomes[:-1])])
         by_row = np.array([scores.dic, scores.waic, -scores.log_cpo, scores.p_dic, scores.p_waic])
         sums = np.add.reduceat(by_row, starts, axis=1).T
         index = pd.Index([*names, "total"], name="outcome")
@@ -60,7 +62,16 @@ class Checking(Result):
     @cached_property
     @serial_blas
     def scores(self) -> Scores:
-        return score_rows(self.model.model, self.posterior, self._refits)
+        model, posterior, refits = self.model.model, self.posterior, self._refits
+        plain = [not isinstance(own, Piecewise) for own in model.outcomes]
+        of_outcome = np.repeat(np.arange(len(plain)), list(map(observation_count, model.outcomes)))
+        table = np.empty((len(Scores._fields), len(of_outcome)))
+        if any(plain):
+            table[:, np.array(plain)[of_outcome]] = score_rows(model, posterior, refits, plain)
+        for j, own in enumerate(model.outcomes):
+            if isinstance(own, Piecewise):
+                table[:, of_outcome == j] = score_records(self.written, own, posterior, refits, self.latent)
+        return Scores(*table)
 
     @cached_property
     def _refits(self) -> Refits:

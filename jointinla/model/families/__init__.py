@@ -8,11 +8,12 @@ from jointinla.model.families.beta import Beta
 from jointinla.model.families.continuous import Gamma, Gaussian, Lognormal, StudentT
 from jointinla.model.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from jointinla.model.families.lifetimes import Exponential, Loglogistic, LognormalSurvival, Weibull
+from jointinla.model.families.steps import Coxph
 from jointinla.model.families.zeros import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
 _CLASSES: list[type[Family]] = [
     *(Gaussian, Lognormal, StudentT, Gamma, Beta, Bernoulli, Binomial, Poisson, NegativeBinomial),
-    *(ZeroInflatedPoisson, ZeroInflatedNegativeBinomial, Exponential, Weibull, Loglogistic),
+    *(ZeroInflatedPoisson, ZeroInflatedNegativeBinomial, Exponential, Weibull, Loglogistic, Coxph),
 ]
 FAMILIES: dict[str, Callable[[], Family]] = {
     **{own.name: own for own in _CLASSES},

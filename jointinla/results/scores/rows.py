@@ -1,6 +1,7 @@
 """Each row's share of DIC and WAIC, and how well it is predicted from all other rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior, Rowwise
 from jointinla.model.arrays import Array, chunks
-from jointinla.model.model import Model
+from jointinla.model.model import Model, Outcome
 
 _MANY = 768  # thetas, for the rows that move the posterior
 _SECONDS, _SECONDS_PER_ROW = 0.02, 1e-7
@@ -30,8 +31,10 @@ class Scores(NamedTuple):
     up_to: Array
 
 
-def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits) -> Scores:
-    rows, size = int(model.row_starts[-1]), len(posterior.points.theta)
+def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits, wanted: Sequence[bool]) -> Scores:
+    """For the rows of the outcomes that are `wanted`."""
+    chosen = np.flatnonzero(np.repeat(wanted, np.diff(model.row_starts)))
+    outcomes, rows, size = list(compress(model.outcomes, wanted)), len(chosen), len(posterior.points.theta)
     # The fewer the rows, the more each one's scores change over the posterior, and the less a theta costs.
     affordable = _SECONDS / (posterior.conditional.cost + _SECONDS_PER_ROW * rows)
     least = max(3 * _BATCH, 8 * size) if rows < _MANY_ROWS else max(2 * _BATCH, 5 * size)
@@ -39,13 +42,17 @@ def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits) -> 
     # Each part costs a pass over the field. That is little for Gaussian rows, and keeps their arrays in the cache.
     count = min(_MOST_PARTS, -(-rows // _ROWS_AT_ONCE)) if all(own.gaussian for own in model.outcomes) else 1
     with np.errstate(all="ignore"):
-        found = [_averages(model, posterior, refits, theta, own) for own in np.array_split(np.arange(rows), count)]
+        found = [_averages(model, posterior, refits, theta, own) for own in np.array_split(chosen, count)]
         predictor, mean, p_waic, fit, log_cpo, below, up_to = np.hstack(found)
     values = model.scalar_values(posterior.mode[:, None])
-    by_outcome = zip(model.outcomes, np.split(predictor[:, None], model.row_starts[1:-1]), strict=True)
+    by_outcome = zip(
+        outcomes, np.split(predictor[:, None], np.cumsum([len(own.response) for own in outcomes])), strict=False
+    )
     plugged = np.concatenate([outcome.log_density(own, values)[:, 0] for outcome, own in by_outcome])
     p_dic = 2 * (plugged - mean)
-    return Scores(p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(model, log_cpo, below, up_to))
+    return Scores(
+        p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(outcomes, log_cpo, below, up_to)
+    )
 
 
 def _averages(model: Model, posterior: Posterior, refits: leave_out.Refits, theta: Array, rows: Array) -> Array:
@@ -64,9 +71,9 @@ def _averages(model: Model, posterior: Posterior, refits: leave_out.Refits, thet
     return np.vstack([predictor, centre + level, square - level**2, centre + np.log(density), left_out])
 
 
-def _tidied(model: Model, log_cpo: Array, below: Array, up_to: Array) -> tuple[Array, Array]:
+def _tidied(outcomes: Sequence[Outcome], log_cpo: Array, below: Array, up_to: Array) -> tuple[Array, Array]:
     """Where a response has a chance of its own, that is known more exactly than the chances on either side."""
-    atom = np.concatenate([np.full(len(own.response), own.family.discrete) for own in model.outcomes])
+    atom = np.concatenate([np.full(len(own.response), own.family.discrete) for own in outcomes])
     chance = np.exp(np.minimum(log_cpo, 0))
     lower = (1 - chance) * below / np.maximum(below + 1 - up_to, 1e-300)
     return np.where(atom, lower, below), np.where(atom, lower + chance, up_to)

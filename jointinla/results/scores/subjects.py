@@ -14,6 +14,7 @@ from jointinla.engines.units import Units
 from jointinla.errors import ArgumentError, DataError, suggest
 from jointinla.model.arrays import Array
 from jointinla.model.model import Model
+from jointinla.model.piecewise import by_row
 
 _FEW, _MANY = 512, 4096  # draws: for all subjects, and for those that move the posterior
 _SECONDS = 2.0  # for drawing the many
@@ -25,10 +26,8 @@ def subjects_out(
     ids, of_rows = _units_of_rows(compiled, by)
     scored = [outcome in (None, name) for name in compiled.observed]
     counts = np.bincount(np.concatenate([own for own, used in zip(of_rows, scored, strict=True) if used]))
-    present, first = np.flatnonzero(counts), leave_out.Reweighting()
-    question = _Subjects(compiled.model, posterior, refits, of_rows, scored, present)
-    first.add(question.evaluate(np.arange(len(present)))(question.draws(_FEW)))
-    columns = {"log_density": leave_out.settle(first, question)[0], "rows": counts[present]}
+    question = Subjects(compiled.model, posterior, refits, of_rows, scored, present := np.flatnonzero(counts))
+    columns = {"log_density": question.left_out()[0], "rows": counts[present]}
     return pd.DataFrame(columns, ids[present].rename(by))
 
 
@@ -45,7 +44,7 @@ def _units_of_rows(compiled: CompiledModel, by: str) -> tuple[pd.Index, list[Arr
     return pd.Index(compiled.dataset.levels(by)), found
 
 
-class _Subjects:
+class Subjects:
     """A term is integrated out with its subjects if none of its levels is in two of them. All else is drawn."""
 
     def __init__(
@@ -58,6 +57,7 @@ class _Subjects:
         present: Array,
     ) -> None:
         self._model, self._posterior, self._refits = model, posterior, refits
+        of_rows = list(map(by_row, model.outcomes, of_rows))
         self._of_rows, self._scored, self._present = of_rows, scored, present
         self._of_node = np.full(self._model.nodes, -1)
         touches = [
@@ -78,6 +78,11 @@ class _Subjects:
                 self._of_node[block.nodes] = np.repeat(of_level, block.size)
         self._all = Units(self._model, self._of_node, of_rows)
 
+    def left_out(self) -> Array:
+        first = leave_out.Reweighting()
+        first.add(self.evaluate(np.arange(len(self._present)))(self.draws(_FEW)))
+        return leave_out.settle(first, self)
+
     def log_posterior(self, draws: Array) -> Array:
         return self._all.log_posterior_at(draws)
 
@@ -95,20 +100,21 @@ class _Subjects:
         return self.draws(int(np.clip(_SECONDS / max(self._posterior.conditional.cost, 1e-9), 2 * _FEW, _MANY)))
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
-        def at(draws: Array) -> Array:
-            found = self._all.log_likelihood_at(draws, self._present[units])
-            return (found if all(self._scored) else found - self._rest.log_likelihood_at(draws, self._present[units]))[
-                None
-            ]
-
-        return at
+        return lambda draws: (self._all.log_likelihood_at(draws, self._present[units]) - self._given(draws, units))[
+            None
+        ]
 
     def refit(self, unit: int) -> Array:
-        kept = [
+        return np.array([self._refits.without(self._kept(unit))[0]])
+
+    def _given(self, draws: Array, units: Array) -> Array | float:
+        return 0.0 if all(self._scored) else self._rest.log_likelihood_at(draws, self._present[units])
+
+    def _kept(self, unit: int) -> list[Array]:
+        return [
             np.flatnonzero((own != self._present[unit]) | (not used))
             for own, used in zip(self._of_rows, self._scored, strict=True)
         ]
-        return np.array([self._refits.without(kept)[0]])
 
     @cached_property
     def _rest(self) -> Units:

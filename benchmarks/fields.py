@@ -28,7 +28,12 @@ def problem(model, nodes, family):
         term, variables = 'f(i, model="besag", graph=W)', {"W": sparse.kronsum(line, line)}
         eta = np.sin(6 * (index // side) / side) * np.cos(5 * (index % side) / side)
     y = rng.normal(eta, 0.5) if family == "gaussian" else rng.poisson(np.exp(1 + eta))
-    return {"formula": f"y ~ {term}", "data": pd.DataFrame({"i": index + 1, "y": y}), "family": family, "env": variables}
+    return {
+        "formula": f"y ~ {term}",
+        "data": pd.DataFrame({"i": index + 1, "y": y}),
+        "family": family,
+        "env": variables,
+    }
 
 
 def measure(model, nodes, family, library):

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.inla import INLA
 from jointinla.model.arrays import Array
 from jointinla.model.model import Part
@@ -46,7 +47,7 @@ class Likelihood:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    compiled: Any  # a StackedModel
+    compiled: StackedModel
     engine: INLA
     fixed: Mapping[str, int]  # the node of each row of `summary.fixed`
     terms: Mapping[str, Term]

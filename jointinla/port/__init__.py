@@ -1,1 +1,5 @@
-"""From an R script to a Python script."""
+"""Translate R-INLA scripts to Python."""
+
+from jointinla.port.script import Ported, port
+
+__all__ = ["Ported", "port"]

@@ -15,6 +15,9 @@ from jointinla.r.values import Names, simplest, value
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+MISSING = object()  # an argument that was left out, or a variable that has no value yet
+
+
 class Named(NamedTuple):
     """A named argument that keeps its place among the unnamed ones."""
 
@@ -30,7 +33,6 @@ class Function:
 
     def __init__(self, call: Callable[..., Any], name: str | None = None) -> None:
         self.call, self.name = call, name or call.__name__
-        functools.update_wrapper(self, call)
 
     @functools.cached_property
     def _signature(self) -> tuple[dict[str, inspect.Parameter], list[str], str | None]:
@@ -41,6 +43,11 @@ class Function:
         return formals, [key for key, p in formals.items() if p.kind is p.POSITIONAL_OR_KEYWORD], rest
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
+        if any(arg is MISSING for arg in (*split(args)[0], *named.values())):
+            raise RError(f"{self.name}() was given a missing argument, or a variable that has no value yet")
+        return self._run(args, named)
+
+    def _run(self, args: Sequence[Any], named: dict[str, Any]) -> Any:
         given = [Named(arg.name, value(arg.value)) if type(arg) is Named else value(arg) for arg in args]
         given += [Named(name, value(arg)) for name, arg in named.items()]
         positional, keywords = self._match(given)
@@ -139,9 +146,9 @@ def builtin(*names: str, python: str | None = None, script_only: bool = False) -
     return register
 
 
-def as_function(f: Any) -> Callable[..., Any]:
+def as_function(f: Any, in_script: bool = False) -> Callable[..., Any]:
     """A function, or the one that has this name."""
-    if isinstance(f, str) and f not in FUNCTIONS:
+    if isinstance(f, str) and (f not in FUNCTIONS or (f in SCRIPT_ONLY and not in_script)):
         raise Unsupported(f"the function {f!r} cannot be found by its name; pass the function itself")
     if not callable(f := FUNCTIONS[f] if isinstance(f, str) else f):
         raise RError("a function is needed here")

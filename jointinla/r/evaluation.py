@@ -13,6 +13,7 @@ import pandas as pd
 from jointinla.errors import Error, suggest
 from jointinla.formula.syntax import Call, Literal, Name, Node, is_call, summands, text, written
 from jointinla.r import values as v
+from jointinla.r.applying import HIGHER_ORDER
 from jointinla.r.calling import FUNCTIONS, SCRIPT_ONLY, Function, apply, join
 from jointinla.r.conditions import RError, Unsupported
 from jointinla.r.formulas import Formula, as_formula, reformulate
@@ -106,7 +107,11 @@ class _Evaluator:
 
     def _call(self, node: Call, function: Callable[..., Any]) -> Any:
         names = implied_names(node) if function is FUNCTIONS.get(node.function) else node.names
-        return self._guarded(node, function, join(map(self, node.args), names))
+        inner = self
+        if node.function in HIGHER_ORDER:  # elsewhere, an unknown `t` or `c` is a missing variable
+            offered = {name: own for name, own in FUNCTIONS.items() if name not in SCRIPT_ONLY}
+            inner = replace(self, scope=ChainMap(self.scope, offered))  # type: ignore[arg-type]
+        return self._guarded(node, function, join(map(inner, node.args), names))
 
     def _guarded(self, node: Node, function: Callable[..., Any], args: list[Any]) -> Any:
         try:

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from jointinla.r import values as v
-from jointinla.r.calling import builtin
+from jointinla.r.calling import Named, builtin
 from jointinla.r.conditions import RError, Unsupported
-from jointinla.r.frames import valid_name
+from jointinla.r.frames import as_data_frame, data_frame, valid_name
 from jointinla.r.numerals import read_numeral
 from jointinla.r.tables import make_frame, unique_names
 from jointinla.r.values import Kind
-from jointinla.r.vectors import as_logical, factor
+from jointinla.r.vectors import as_logical, factor, labels
 
 _FLAGS = {"TRUE", "FALSE", "T", "F", "true", "false", "True", "False"}
 _FIELD = re.compile(r"""("[^"]*"|'[^']*'|[^\s#]+)|#.*""")
@@ -96,3 +97,28 @@ builtin("read.table")(_read)
 builtin("read.csv")(_reader(","))
 builtin("read.csv2")(_reader(";", dec=","))
 builtin("read.delim")(_reader("\t"))
+
+
+@builtin("write.csv", script_only=True)
+def write_csv(x: Any, file: str = "", *, quote: bool = True, na: str = "NA", row_names: bool = True) -> None:
+    def fields(column: Any) -> list[str]:
+        is_quoted = quote and (v.is_factor(column) or v.kind_of(column) is Kind.TEXT)
+        words = v.texts(column)
+        return [na if word is None else '"' + word.replace('"', '""') + '"' if is_quoted else word for word in words]
+
+    table = as_data_frame(x) if v.is_matrix(x) or v.is_list(x) else data_frame(Named("x", x))
+    if any(map(v.is_matrix, v.elements(table))):
+        raise Unsupported("a data frame that holds a matrix cannot be written")
+    rows, names = v.dimnames_of(table)
+    columns = [("", labels(rows))] * bool(row_names) + list(zip(names or (), v.elements(table), strict=True))
+    lines = zip(*(fields(name) + fields(column) for name, column in columns), strict=True)
+    text = "".join(",".join(line) + "\n" for line in lines)
+    if file:
+        Path(file).expanduser().write_text(text, "utf-8")
+    else:
+        print(text, end="")
+
+
+builtin("file.exists")(lambda file: np.array([Path(name).expanduser().exists() for name in v.texts(file)], bool))
+builtin("setwd", script_only=True)(lambda dir: os.chdir(Path(dir).expanduser()))
+builtin("getwd")(lambda: Path.cwd().as_posix())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jointinla.errors import some
+from jointinla.errors import some, suggest
 from jointinla.model.arrays import Array
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
@@ -181,7 +181,7 @@ def element(x: Any, *subscripts: Any) -> Any:
 
 def take_one(x: Any, at: int) -> Any:
     if isinstance(x, Mapping | pd.DataFrame):
-        return x[list(x)[at]]
+        return v.item(x, list(x)[at])
     return x[at] if v.is_list(x) else v.elements(take(x, np.array([at])))[0]
 
 
@@ -193,8 +193,12 @@ def field(x: Any, name: str) -> Any:
 
 
 def _field(x: Any, name: str) -> Any:
+    if isinstance(x, Mapping | pd.DataFrame) and name in x:
+        return v.item(x, name)
+    if isinstance(x, Mapping) and not isinstance(x, dict):  # R-INLA's result may well have this field
+        raise Unsupported(f"the field {name!r} is not available here. {suggest(name, map(str, x))}")
     if x is None or v.is_list(x):
-        return x[name] if isinstance(x, Mapping | pd.DataFrame) and name in x else None
+        return None
     if not hasattr(x, attribute := name.replace(".", "_")) or attribute.startswith("_"):
         raise Unsupported(f"{v.describe(x)} has no field {name!r} here")
     if callable(found := getattr(x, attribute)):  # R code reads Python objects, and never calls into them

@@ -154,7 +154,7 @@ def kind_of(x: Any) -> Kind:
 
 
 def is_list(x: Any) -> bool:
-    return isinstance(x, list | tuple | Mapping | pd.DataFrame)
+    return isinstance(x, Sequence | Mapping | pd.DataFrame) and not isinstance(x, str)
 
 
 def length(x: Any) -> int:
@@ -181,9 +181,9 @@ def dimnames_of(x: Any) -> tuple[Names, Names]:
 def elements(x: Any) -> list[Any]:
     """What a loop over `x` sees."""
     if isinstance(x, Mapping | pd.DataFrame):
-        return [simplest(value(item)) for _, item in x.items()]
+        return [simplest(value(item(x, key))) for key in x]
     if is_list(x):
-        return [value(item) for item in x]
+        return list(map(value, x))
     if is_factor(x):
         return [x[i : i + 1] for i in range(len(x))]
     if (kind := kind_of(x)) is Kind.LIST:
@@ -191,6 +191,19 @@ def elements(x: Any) -> list[Any]:
     if kind is Kind.LOGICAL:
         return [NA if math.isnan(cell) else bool(cell) for cell in cells(x)]
     return [make(objects([None]), kind) if cell is None else cell for cell in cells(x).tolist()]
+
+
+def item(x: Any, key: Any) -> Any:
+    """An element of a list. Those of a fit take the shapes that R-INLA gives them."""
+    found = x[key]
+    if isinstance(x, dict | pd.DataFrame):
+        return found
+    if key == "mlik":
+        found = pd.Series(found, [f"log marginal-likelihood ({kind})" for kind in ("integration", "Gaussian")])
+    if isinstance(found, pd.Series):
+        named = make(found.to_numpy(float), Kind.NUMBER, list(map(str, found.index)))
+        return as_matrix(named) if key in ("mlik", "latent") else named
+    return as_matrix(found) if is_frame(found) and list(found) == ["x", "y"] else found
 
 
 def objects(items: Iterable[Any]) -> Array:

@@ -84,9 +84,8 @@ def build(
         field, its_scalars = build_field(placed, observed[placed.outcome], len(scalars), chooser)
         fields.append(field)
         scalars += its_scalars
-    outcomes = tuple(
-        Outcome(name, observed[name].family, observed[name].response, parts[name], positions[name]) for name in observed
-    )
+    whole = (Outcome(name, seen.family, seen.response, parts[name], positions[name]) for name, seen in observed.items())
+    outcomes = tuple(layout.baselines[own.name].split(own) if own.name in layout.baselines else own for own in whole)
     model = Model(outcomes, coefficients, effects, tuple(scalars), tuple(fields))
     return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)
 

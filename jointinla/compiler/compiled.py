@@ -4,6 +4,7 @@ import html
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,8 @@ from scipy import sparse
 
 from jointinla import arguments
 from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.fields.placed import PlacedField
+from jointinla.compiler.fields.series import Series
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.prior_draws import draw_prior
@@ -22,7 +25,9 @@ from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
 from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
+from jointinla.model.fields import Field
 from jointinla.model.model import Model
+from jointinla.model.piecewise import observation_count, unsplit
 from jointinla.model.priors import Flat
 
 
@@ -42,10 +47,10 @@ class CompiledModel:
     def outcomes(self) -> pd.DataFrame:
         """For each outcome: its family, and how many rows are used, lack the response, or were dropped."""
         rows = []
-        for outcome, seen in zip(self.model.outcomes, self.observed.values(), strict=True):
+        for seen in self.observed.values():
             used, dropped = len(seen.rows), sum(seen.dropped.values())
             response = text(seen.design.submodel.response)
-            rows.append((response, outcome.family.name, used, len(seen.rows.table) - used - dropped, dropped))
+            rows.append((response, seen.family.name, used, len(seen.rows.table) - used - dropped, dropped))
         index = pd.Index(list(self.observed), name="outcome")
         return pd.DataFrame(rows, index, ["response", "family", "rows", "missing", "dropped"])
 
@@ -64,8 +69,7 @@ class CompiledModel:
         """For each node of the latent field: its outcome and term, and for a random effect its group and level."""
         fixed = [(parameter.outcome, parameter.term, None, None) for parameter in self.layout.coefficients]
         table = pd.DataFrame(fixed, columns=["outcome", "term", "group", "level"], dtype=object)
-        random = self.random_nodes().astype(object)[table.columns]
-        return pd.concat([table, random], ignore_index=True).rename_axis("node")
+        return pd.concat([table, self.random_nodes().astype(object)], ignore_index=True).rename_axis("node")
 
     @property
     def matrices(self) -> dict[str, sparse.csr_array]:
@@ -83,6 +87,16 @@ class CompiledModel:
         index = pd.Index(list(self.chosen_priors), name="label")
         return pd.DataFrame(list(self.chosen_priors.values()), index, ["prior", "source"])
 
+    @cached_property
+    def fields(self) -> dict[PlacedField, Field]:
+        """Each smooth or spatial term, with its prior."""
+        return dict(zip(self.layout.fields.values(), self.model.fields, strict=True))
+
+    @cached_property
+    def series(self) -> dict[PlacedField, Series]:
+        """Of the fields that are random effects."""
+        return {placed: Series(placed, self.fields[placed]) for placed in self.layout.personal}
+
     def simulate(self, parameters: Mapping[str, float] | pd.Series, seed: Any = None) -> Any:
         """A copy of the data with new responses, drawn with new random effects given a value for every label.
 
@@ -90,6 +104,8 @@ class CompiledModel:
         """
         if not isinstance(parameters, Mapping | pd.Series):
             raise ArgumentError('parameters must be a dict or Series by label, such as fit.summary()["mean"].')
+        for placed, field in self.fields.items():
+            placed.require_proper(field.anchored())
         responses = simulate_responses(self.model, dict(parameters), arguments.generator(seed))
         written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
@@ -112,6 +128,8 @@ class CompiledModel:
             raise ArgumentError(
                 f"The prior of {some(flat)} is flat, and so cannot be drawn from. Give a proper one in priors=."
             )
+        for placed, field in self.fields.items():
+            placed.require_proper(field)
         rng = arguments.generator(seed)
         return self.replicates(*draw_prior(self.model, int(n), rng), rng)
 
@@ -133,6 +151,7 @@ class CompiledModel:
             )
             for block in self.layout.blocks
         ]
+        tables += [placed.nodes for placed in self.layout.fields.values()]
         if len({table["level"].dtype for table in tables}) > 1:  # or long whole ids would become floats
             tables = [table.astype({"level": object}) for table in tables]
         return pd.concat(tables or [pd.DataFrame(columns=["group", "level", "outcome", "term"])], ignore_index=True)
@@ -154,18 +173,19 @@ class CompiledModel:
             if len(seen.conditioning.aliased):
                 labels = np.array(seen.design.fixed.labels)[seen.conditioning.involved()].tolist()
                 notes.append(f"{name}: {some(labels, 10)} are zero or collinear, so only their priors tell them apart.")
-        return notes
+        return notes + [note for placed in self.layout.fields.values() for note in placed.notes]
 
     def description(self) -> str:
-        """The formula, the outcomes, the blocks of random effects and the notes."""
+        """The formula, the outcomes, the blocks of random effects, the fields and the notes."""
         blocks = [
-            f"{block.group.name} ({len(block.group)} levels): {', '.join(effect.label for effect in block.effects)}"
+            f"Random effects by {block.group.name} ({len(block.group)} levels): "
+            + ", ".join(effect.label for effect in block.effects)
             for block in self.layout.blocks
         ]
+        blocks += [placed.description() for placed in self.layout.fields.values()]
         outcomes = self.outcomes.rename_axis(None).to_string()
         formula = inspect.cleandoc(self.formula).strip()  # a triple-quoted one brings the program's indentation
-        sections = [formula, outcomes, "\n".join(f"Random effects by {block}" for block in blocks)]
-        return "\n\n".join(filter(None, [*sections, "\n".join(self.notes())]))
+        return "\n\n".join(filter(None, [formula, outcomes, "\n".join(blocks), "\n".join(self.notes())]))
 
     def __repr__(self) -> str:
         return f"{self._overview()}\n\n{self.priors.rename_axis(None).to_string()}"
@@ -174,7 +194,7 @@ class CompiledModel:
         return f"<pre>{html.escape(self._overview())}</pre>{self.priors.to_html()}"
 
     def _overview(self) -> str:
-        rows = sum(len(outcome.response) for outcome in self.model.outcomes)
+        rows = sum(map(observation_count, self.model.outcomes))
         sizes = (
             f"{rows} stacked rows, {self.model.nodes} latent nodes, {len(self.model.hyperparameters)} hyperparameters"
         )
@@ -184,7 +204,7 @@ class CompiledModel:
         model, stacked = self.model, {}
         for factors in dict.fromkeys(part.factors for outcome in model.outcomes for part in outcome.parts):
             designs, offsets = [], []
-            for outcome in model.outcomes:
+            for outcome in map(unsplit, model.outcomes):
                 part = next((part for part in outcome.parts if part.factors == factors), None)
                 designs.append(part.design if part else sparse.csr_array((len(outcome.response), model.nodes)))
                 offsets.append(part.offset if part else np.zeros(len(outcome.response)))

@@ -1,5 +1,6 @@
 """The rows in `given`, as a small model of their own, and the levels that they bring."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -9,27 +10,32 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from jointinla.compiler.baselines import in_pieces
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.groups import Group, require_ids
 from jointinla.compiler.new_data import NewData, naming
+from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.responses import counted, read_response
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, some
 from jointinla.formula.syntax import names_in, text
 from jointinla.model.arrays import Array
+from jointinla.model.fields import Field, Margin, Scaled
 from jointinla.model.model import Model, Outcome, Part, with_pivot
+from jointinla.model.piecewise import Piecewise, by_row
 
 
 class History:
     """`model` has the fit's parameters. Each of its blocks holds the fitted levels in use, and then the new ones.
+    The series that it brings follow, and then all other nodes of fields that it uses.
 
-    Subjects are in one unit if they share a new level. `of_node` and `of_rows` give the units; `source` gives the
-    fitted node that each node stands for, or -1.
+    Subjects are in one unit if they share a new level. `of_node` and `of_rows` give the units. `source` gives the node
+    of the fit or of `fields` that each node stands for, or -1. `wanted` are the pieces that will be predicted.
     """
 
-    def __init__(self, compiled: CompiledModel, data: NewData) -> None:
+    def __init__(self, compiled: CompiledModel, data: NewData, wanted: Sequence[Piece]) -> None:
         self._compiled, self._data = compiled, data
         self._read = {name: own for name in data.given if (own := self._observe(name)) is not None}
         if not self._read:
@@ -51,7 +57,10 @@ class History:
             self._blocks.append(replace(effects, start=sum(map(len, source)), levels=len(shared) + added))
             source += [np.add.outer(effects.start + shared * effects.size, np.arange(effects.size)).ravel()]
             source += [np.full(added * effects.size, -1)]
+        given = [piece for _, own in self._read.values() for piece in own if piece.sites]
+        self.fields = NewFields(compiled, wanted, given)
         self.source = np.concatenate(source)
+        self._add_fields(given)
         self.model = self._model()
         self._find_units()
 
@@ -66,6 +75,14 @@ class History:
         group, effects = self._compiled.layout.blocks[block].group, self._blocks[block]
         found = self._new[group].get_indexer(_index(ids(piece, where)))
         return np.where(found < 0, -1, effects.start + (len(self._shared[group]) + found) * effects.size)
+
+    def unit_of_series(self, piece: Piece) -> Array:
+        """The unit that brings each row's series, or -1."""
+        term = self.fields.of(piece)
+        brought = (term.numbers[piece] >= 0) & ~term.unseen(piece)
+        units = np.full(len(brought), -1)
+        units[brought] = self.of_node[self._field_nodes(term.nodes_of(term.numbers[piece][brought])[:, :1].ravel())]
+        return units
 
     def units(self, rows: Rows) -> Array:
         """The unit of each row's subject, or -1."""
@@ -93,22 +110,53 @@ class History:
                     require_ids(piece.index, piece.rows)
         return response, pieces
 
+    def _add_fields(self, given: Sequence[Piece]) -> None:
+        """`brought` are the nodes of `fields` that the history's own, from `first_of_fields` on, stand for."""
+        self.first_of_fields, self._brought, nodes = len(self.source), [], [np.zeros(0, int)]
+        for own in filter(None, (term.brought for term in self.fields.terms)):
+            self._brought.append(replace(own, start=self.first_of_fields + sum(map(len, nodes))))
+            nodes.append(np.arange(own.nodes.start, own.nodes.stop))
+        self.brought = np.concatenate(nodes)
+        baselines = [own for name, own in self._compiled.layout.baselines.items() if name in self._read]
+        nodes += [self.fields.design(piece).indices for piece in given]
+        shared = np.setdiff1d(
+            np.concatenate(nodes + [np.arange(own.start, own.stop) for own in baselines]), self.brought
+        )
+        self._stands_for = pd.Index(np.append(self.brought, shared))
+        self.source = np.concatenate([self.source, np.full(len(self.brought), -1), shared])
+
+    def _field_nodes(self, nodes: Array) -> Array:
+        return np.asarray(self.first_of_fields + self._stands_for.get_indexer(nodes))
+
+    def _in_field(self, piece: Piece) -> sparse.csr_array:
+        own = self.fields.design(piece)
+        return sparse.csr_array(
+            (own.data, self._field_nodes(own.indices), own.indptr), (own.shape[0], len(self.source))
+        )
+
     def _model(self) -> Model:
         fitted, size = self._compiled.model, len(self.source)
 
         def outcome(own: Outcome) -> Outcome:
             if own.name not in self._read:
                 empty = Part((), sparse.csr_array((0, size)), np.zeros(0))
-                return replace(own, response=own.response[:0], parts=(empty,))
-            response, pieces = self._read[own.name]
-            parts = self._compiled.layout.stack(pieces, self._place, size)
-            return replace(own, response=response, parts=with_pivot(parts, own.family, own.scalars))
+                return Outcome(own.name, own.family, own.response[:0], (empty,), own.scalars)
+            (response, pieces), family = self._read[own.name], self._compiled.observed[own.name].family
+            parts = with_pivot(
+                self._compiled.layout.stack(pieces, self._place, size, self._in_field), family, own.scalars
+            )
+            whole = Outcome(own.name, family, response, parts, own.scalars)
+            return in_pieces(whole, self._field_nodes(own.baseline), True) if isinstance(own, Piecewise) else whole
 
         prior = tuple(replace(part, design=part.design.copy()) for part in fitted.coefficients.prior)
         for part in prior:
             part.design.resize(len(part.offset), size)
         coefficients = replace(fitted.coefficients, prior=prior)
-        return Model(tuple(map(outcome, fitted.outcomes)), coefficients, tuple(self._blocks), fitted.scalars)
+        fields = list(self._brought)
+        if shared := len(self._stands_for) - len(self.brought):  # their values are given, so any prior will do
+            fields.append(Field(size - shared, Margin(Scaled(sparse.eye_array(shared, format="csr")), [None])))
+        outcomes = tuple(map(outcome, fitted.outcomes))
+        return Model(outcomes, coefficients, tuple(self._blocks), fitted.scalars, tuple(fields))
 
     def _place(self, block: int, piece: Piece) -> Array:
         group, effects = self._compiled.layout.blocks[block].group, self._blocks[block]
@@ -130,11 +178,16 @@ class History:
                     first = self._place(block, piece)
                     own = np.array([subjects[name], first])[:, self.source[first] < 0]
                     edges += [own + np.array([[0], [j]]) for j in range(self._blocks[block].size)]
+            for piece in filter(lambda piece: piece.sites, pieces):
+                term = self.fields.of(piece)
+                if (rows_of_new := np.flatnonzero(term.numbers[piece] >= 0)).size:
+                    nodes = self._field_nodes(term.nodes_of(term.numbers[piece][rows_of_new]).ravel())
+                    edges.append(np.array([subjects[name][rows_of_new].repeat(len(nodes) // len(rows_of_new)), nodes]))
         ends, count = np.hstack(edges), size + len(self._data.levels(str(self._data.subject)))
         labels = connected_components(sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count)))[1]
         units = pd.Index(np.unique(labels[np.concatenate(list(subjects.values()))])).get_indexer(labels)
         self.of_node, self._of_subject = units[:size], units[size:]
-        self.of_rows = [units[own] for own in subjects.values()]
+        self.of_rows = list(map(by_row, self.model.outcomes, (units[own] for own in subjects.values())))
 
 
 def ids(piece: Piece, where: Array) -> list[tuple[Any, ...]]:

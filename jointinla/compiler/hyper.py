@@ -95,9 +95,7 @@ class Setting:
             raise self.node.error(f"param={numbers} is not valid for the prior {name!r}.") from None
 
     def sd_prior(self, model: str | None) -> Prior:
-        return self.prior_for(
-            replace(PRECISION, prior="wishart1d", param=(2, 1e-4)) if model == "iid1d" else PRECISION
-        )
+        return self.prior_for(replace(PRECISION, prior="wishart1d", param=(2, 1e-4)) if model == "iid1d" else PRECISION)
 
     def factor_prior(self) -> Prior:
         return self.prior_for(FACTOR)

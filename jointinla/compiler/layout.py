@@ -1,12 +1,13 @@
 """Where everything sits in the latent field, and the stacking of pieces into sparse matrices."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 
+from jointinla.compiler.baselines import Baseline
 from jointinla.compiler.copies import Scale, Target
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Piece
@@ -16,6 +17,7 @@ from jointinla.compiler.observations import Observations
 from jointinla.errors import FormulaError, some
 from jointinla.formula.latent import RandomTerm
 from jointinla.model.arrays import Array
+from jointinla.model.families import Coxph
 from jointinla.model.model import Factors, Part
 from jointinla.model.parameters import Parameter
 
@@ -94,6 +96,11 @@ class Layout:
                 own = [piece for piece in every if piece.target == (name, term)]
                 self.fields[name, term] = placed = PlacedField(outcome, term, own, self.nodes, auto)
                 self.nodes = placed.stop
+        self.baselines: dict[str, Baseline] = {}
+        for name, outcome in observed.items():
+            if isinstance(outcome.family, Coxph):
+                self.baselines[name] = placed = Baseline(outcome, self.nodes, auto)
+                self.fields[name, placed.term], self.nodes = placed, placed.stop
         groupings = {column for key in groups for column in key}
         self.personal = [own for own in self.fields.values() if own.is_personal(dataset.subject, groupings)]
 
@@ -106,8 +113,9 @@ class Layout:
         self.of_terms += [parameter for placed in self.fields.values() for parameter in placed.parameters]
         _require_unique(self.coefficients + self.of_terms)
 
-    def fields_of(self, pieces: Iterable[Piece]) -> list[PlacedField]:
-        return list(dict.fromkeys(self.fields[piece.target] for piece in pieces if piece.sites))
+    def varies(self, piece: Piece) -> bool:
+        """Whether it is a random effect, which an average over the population integrates out."""
+        return self.fields[piece.target] in self.personal if piece.sites else piece.index is not None
 
     def factors(self, piece: Piece) -> Factors:
         return tuple(sorted(self._scale_positions[scale.parameter.label] for scale in piece.scales))
@@ -117,7 +125,9 @@ class Layout:
             return None
         return self.blocks[self.places[piece.target][0][0]].group
 
-    def stack(self, pieces: Sequence[Piece], place: Placer | None = None, size: int = 0, in_field: FieldPlacer | None = None) -> tuple[Part, ...]:
+    def stack(
+        self, pieces: Sequence[Piece], place: Placer | None = None, size: int = 0, in_field: FieldPlacer | None = None
+    ) -> tuple[Part, ...]:
         """Add up the pieces, with one part for each product of factors. The placers put them on `size` other nodes."""
         rows = len(pieces[0].rows)
         by_factors: dict[Factors, list[Piece]] = {}

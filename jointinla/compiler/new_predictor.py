@@ -9,7 +9,9 @@ import numpy as np
 
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
+from jointinla.compiler.fields.series import Covariances
 from jointinla.compiler.history import History, ids
+from jointinla.compiler.new_fields import NewFields
 from jointinla.errors import DataError
 from jointinla.model.arrays import Array
 from jointinla.model.model import Factors
@@ -25,24 +27,39 @@ class Covariance(NamedTuple):
 
 
 class NewPredictor:
-    """`parts` act on the fitted nodes followed by the history's. The effects of all other levels are normal, and add
-    the variance `sum(values * entry)` over `unseen`. With `personal` false, that holds for every level.
+    """`parts` act on the fitted nodes, then those of `fields`, then the history's. The effects of all other levels are
+    normal, and add the variance `sum(values * entry)` over `unseen`. With `personal` false, that holds for every level.
+
+    `averaged` are further pieces, of fields that are to add their variance in the same way, through `series`.
     """
 
-    def __init__(self, compiled: CompiledModel, pieces: Sequence[Piece], history: History | None, personal: bool):
-        self._compiled, self._history, self._personal = compiled, history, personal
+    def __init__(
+        self,
+        compiled: CompiledModel,
+        pieces: Sequence[Piece],
+        fields: NewFields,
+        history: History | None = None,
+        personal: bool = True,
+        averaged: Sequence[Piece] = (),
+    ) -> None:
+        self._compiled, self._history, self._personal, self._first_new = compiled, history, personal, fields.stop
         self.rows = pieces[0].rows
         self.units = np.full(len(self.rows), -1) if history is None else history.units(self.rows)
         self.has_unseen = np.zeros(len(self.rows), bool)
         place = cache(self._place)
-        size = compiled.layout.nodes + (0 if history is None else len(history.source))
-        self.parts = compiled.layout.stack(pieces, place, size)
+        size = fields.stop + (0 if history is None else len(history.source))
+        self.parts = compiled.layout.stack(pieces, place, size, fields.design)
+        for piece in filter(lambda piece: piece.sites, pieces):
+            self.has_unseen |= fields.of(piece).unseen(piece)
+            if history is not None:
+                self.units = np.where(self.units < 0, history.unit_of_series(piece), self.units)
+        self.series = list(_of_series(compiled, averaged))
         self.unseen: dict[Covariance, Array] = {}
         for block in range(len(compiled.layout.blocks)):
             loadings = [
                 (piece, position, piece.values[:, column] * (place(block, piece) < 0))
                 for piece in pieces
-                if piece.target is not None and piece.index is not None
+                if piece.target is not None and piece.index is not None and not piece.sites
                 for column, (own, position) in enumerate(compiled.layout.places[piece.target])
                 if own == block and (place(block, piece) < 0).any()
             ]
@@ -62,7 +79,7 @@ class NewPredictor:
         if history is not None:
             new = history.new_nodes(number, piece, found < 0)
             at = np.flatnonzero(found < 0)[new >= 0]
-            nodes[at] = self._compiled.layout.nodes + new[new >= 0]
+            nodes[at] = self._first_new + new[new >= 0]
             self.units[at] = np.where(self.units[at] < 0, history.of_node[new[new >= 0]], self.units[at])
         self.has_unseen |= nodes < 0
         return nodes
@@ -73,6 +90,14 @@ class NewPredictor:
             (first, i, a), (second, j, b) = left, right
             key = Covariance(block, max(i, j), min(i, j), tuple(sorted(factors(first) + factors(second))))
             yield key, a * b * same_level(first, second) * (1 if left is right else 2)
+
+
+def _of_series(compiled: CompiledModel, pieces: Sequence[Piece]) -> Iterator[tuple[Covariances, Array]]:
+    for left, right in combinations_with_replacement(pieces, 2):
+        if left.target == right.target:
+            series, factors = compiled.series[compiled.layout.fields[left.target]], compiled.layout.factors
+            source, loadings = series.covariances(left, right, factors(left) + factors(right))
+            yield source, loadings * (1 if left is right else 2)
 
 
 def _same_level(first: Piece, second: Piece) -> Array | bool:

@@ -21,7 +21,8 @@ def draw_prior(model: Model, count: int, rng: np.random.Generator) -> tuple[Arra
     for own, scalar in zip(scalars, model.scalars, strict=True):
         own[:] = draw(scalar.prior, scalar.parameter.domain, count, rng) if scalar.held is None else scalar.held
     roots = [_roots(block, count, rng) for block in model.effects]
-    return scalars, draw_effects(model, roots, _coefficients(model, scalars, rng), rng)
+    effects = draw_effects(model, roots, _coefficients(model, scalars, rng), rng)
+    return scalars, np.vstack([effects, *(field.draw(scalars, rng) for field in model.fields)])
 
 
 def _coefficients(model: Model, scalars: Array, rng: np.random.Generator) -> Array:

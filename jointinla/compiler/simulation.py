@@ -9,7 +9,9 @@ from jointinla.errors import ArgumentError, some, suggest
 from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects, sds_and_correlations
 from jointinla.model.families.survival import Survival
+from jointinla.model.fields import Field
 from jointinla.model.model import Model, Outcome
+from jointinla.model.piecewise import as_observed, observation_count
 
 _ROUNDING = 1e-10
 _REACH = {"log": 30, "logit": 300}  # of a predictor, beyond which NumPy's samplers give up
@@ -17,7 +19,7 @@ _DRAWS_AT_ONCE = 64
 
 
 def draw_effects(model: Model, roots: Sequence[Array], coefficients: Array, rng: np.random.Generator) -> Array:
-    """Latent fields with new random effects, given a batch of roots of each block's covariance."""
+    """The nodes before any field, with new random effects, given a batch of roots of each block's covariance."""
     count = coefficients.shape[1]
     effects = [
         np.einsum("ijd,ljd->lid", root, rng.standard_normal((block.levels, block.size, count))).reshape(-1, count)
@@ -28,15 +30,16 @@ def draw_effects(model: Model, roots: Sequence[Array], coefficients: Array, rng:
 
 def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generator) -> Array:
     """New responses for the stacked rows, with a column for each draw. A binomial gives its successes."""
-    stops = model.row_starts[1:]
+    stops = np.cumsum(list(map(observation_count, model.outcomes)))
     found = np.empty((stops[-1], nodes.shape[1]))
-    for outcome, own in zip(model.outcomes, np.split(found, stops[:-1]), strict=True):
+    for fitted, own in zip(model.outcomes, np.split(found, stops[:-1]), strict=True):
+        outcome, values = as_observed(fitted, scalars, nodes.__getitem__)
         family, reach = outcome.family, _REACH.get(outcome.family.link, np.inf)
         centre = 0 if family.discrete else outcome.working.mean()
         for start in range(0, nodes.shape[1], _DRAWS_AT_ONCE):
             some_draws = slice(start, start + _DRAWS_AT_ONCE)
             for j, eta in enumerate(outcome.predictor(nodes[:, some_draws], scalars[:, some_draws]).T, start):
-                parameters = scalars[list(outcome.scalars), j].tolist()
+                parameters = values[list(outcome.scalars), j].tolist()
                 with np.errstate(over="ignore"):
                     y = family.sample(outcome.response, eta.clip(centre - reach, centre + reach), parameters, rng)
                 own[:, j] = y.reshape(len(y), -1)[:, 0]
@@ -48,12 +51,14 @@ def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generat
 def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random.Generator) -> list[Array]:
     _check(model, values)
     coefficients = [values[parameter.label] for parameter in model.coefficients.parameters]
-    field = np.concatenate([coefficients, *(_draw_effects(block, values, rng) for block in model.effects)])
-    scalars = np.array([values.get(scalar.parameter.label, scalar.held) for scalar in model.scalars], float)
+    effects = np.concatenate([coefficients, *(_draw_effects(block, values, rng) for block in model.effects)])
+    scalars = np.array([values.get(scalar.parameter.label, scalar.held) for scalar in model.scalars], float)[:, None]
+    nodes = np.vstack([effects[:, None], *(_draw_field(own, model, scalars, rng) for own in model.fields)])
     responses = []
-    for outcome in model.outcomes:
-        eta = outcome.predictor(field[:, None], scalars[:, None])[:, 0]
-        responses.append(_draw_response(outcome, eta, scalars[list(outcome.scalars)].tolist(), rng))
+    for fitted in model.outcomes:
+        outcome, own = as_observed(fitted, scalars, nodes.__getitem__)
+        eta = outcome.predictor(nodes, own)[:, 0]
+        responses.append(_draw_response(outcome, eta, own[list(outcome.scalars), 0].tolist(), rng))
     return responses
 
 
@@ -78,6 +83,14 @@ def _check(model: Model, values: Mapping[str, float]) -> None:
             raise ArgumentError(f"{label} must be a finite number from {low} to {high}, not {value!r}.")
     if absent := [label for label in domains if label not in values]:
         raise ArgumentError(f"Give a value for every parameter. These have none: {some(absent, 20)}.")
+
+
+def _draw_field(field: Field, model: Model, scalars: Array, rng: np.random.Generator) -> Array:
+    """What its parameters do not govern, such as the straight line of an `rw2`, is zero."""
+    for j in field.scalars:
+        if not (parameter := model.scalars[j].parameter).domain.holds(scalars[j]).all():
+            raise ArgumentError(f"{parameter.label} must be inside its range. Move it a little from {scalars[j, 0]:g}.")
+    return field.anchored().draw(scalars, rng)
 
 
 def _draw_effects(block: Effects, values: Mapping[str, float], rng: np.random.Generator) -> Array:

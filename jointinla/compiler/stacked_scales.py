@@ -49,7 +49,7 @@ class Shared:
 
     def targets(self, anchor: dict[Factors, Array]) -> dict[Factors, Array]:
         """What is left for its own coefficients to take up, as a polynomial in the factors."""
-        found = {(): np.zeros(self._stops[-1])}
+        found: dict[Factors, Array] = {(): np.zeros(self._stops[-1])}
         for seen, rows, weight in self._weighted():
             found[()][rows] = weight * seen.response
             for part in seen.outcome.parts[1:]:
@@ -84,7 +84,8 @@ class Scales:
         for seen in self.seen[::-1]:
             for j in seen.own:
                 owners[j] = seen
-        basis, anchor = np.eye(self._size), {(): np.zeros(self._size)}
+        basis = np.eye(self._size)
+        anchor: dict[Factors, Array] = {(): np.zeros(self._size)}
         for j in [j for j, owner in enumerate(owners) if owner is None]:
             owners[j], basis[j, j] = self.unit(slice(j, j + 1))
         for group in sorted(self.shared, key=Shared.depth):
@@ -108,7 +109,7 @@ class Scales:
             if None not in owners:
                 break
             columns = _by_effect(part, nodes, size)
-            own = np.flatnonzero(columns.any(axis=0) & [owner is None for owner in owners])
+            own = np.flatnonzero(columns.any(axis=0) & np.array([owner is None for owner in owners]))
             if len(own):
                 conditioning = Conditioning(columns[:, own][columns[:, own].any(axis=1)])
                 units[own] = seen.spread.residual_sd / conditioning.length

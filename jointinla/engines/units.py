@@ -1,6 +1,7 @@
 """Subjects, or other units of rows, that are independent given theta and the nodes that they share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,9 @@ from jointinla.engines.quadrature.blocks import Blocks
 from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.quadrature.placement import TASKS
 from jointinla.model.arrays import Array, chunks
+from jointinla.model.fields.stiff import Stiff
 from jointinla.model.model import Model
+from jointinla.model.priors import LOG_2PI
 
 _CELLS_AT_ONCE = 2**19
 
@@ -24,6 +27,10 @@ class Units:
     """
 
     def __init__(self, model: Model, of_node: Array, of_rows: Sequence[Array]) -> None:
+        # Blocks know no constraints.
+        stiff = [own.main.rows.shape[0] and of_node[own.start] >= 0 for own in model.fields]
+        fields = (Stiff.of(own) if held else own for own, held in zip(model.fields, stiff, strict=True))
+        model = replace(model, fields=tuple(fields))
         self.model, self._of_node, self._of_rows = model, of_node, of_rows
         self.count = int(np.concatenate([of_node, *of_rows]).max(initial=-1)) + 1
         field, others = GaussianField(model), [of_node[:0]]
@@ -67,6 +74,7 @@ class Units:
                 rows, of_rows = adding(units)
                 gaussian.append((outcome.keep(rows).on_nodes(shared), of_rows))
         levels = [adding(self._of_node[block.nodes][:: block.size])[1].sum(axis=1) for block in model.effects]
+        owned = [(own, adding(self._of_node[own.nodes])[1]) for own in model.fields if self._of_node[own.start] >= 0]
 
         found = np.empty((len(chosen), state.shape[1]))
         cells = len(blocks) + sum(own.shape[1] for _, own in gaussian)
@@ -80,5 +88,8 @@ class Units:
                     total += of_rows @ outcome.log_density(outcome.predictor(nodes, values), values)
                 for (block, theta), count in zip(model.by_block(own), levels, strict=True):
                     total -= np.outer(count, block.log_volume(theta))
+                for term, of_nodes in owned:  # its independent parts are alike, so each node has an even share
+                    share = term.density(values, model.scalars).log_constant / (term.copies * term.main.size)
+                    total += np.outer(of_nodes.sum(axis=1), share + LOG_2PI / 2)
             found[:, batch] = np.where(np.isnan(total), -np.inf, total)
         return found

@@ -31,5 +31,10 @@ def by_row(outcome: Outcome, of_observations: Array) -> Array:
     return of_observations[outcome.record] if isinstance(outcome, Piecewise) else of_observations
 
 
+def unsplit(outcome: Outcome) -> Outcome:
+    """With a row for each observation."""
+    return outcome.records if isinstance(outcome, Piecewise) else outcome
+
+
 def observation_count(outcome: Outcome) -> int:
-    return len((outcome.records if isinstance(outcome, Piecewise) else outcome).response)
+    return len(unsplit(outcome).response)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.model.arrays import Array
+from jointinla.model.piecewise import as_observed
 from jointinla.results.result import Draws, Result
 
 FORMAT = 1  # raise it when a name, a dimension or a meaning changes
@@ -50,7 +51,8 @@ def convert(fit: Result, count: int, rng: np.random.Generator, log_likelihood: b
         groups["constant_data"] = Dataset({"trials": ("observation", rows["trials"])}, about, attrs)
     if log_likelihood:
         scalars = compiled.model.scalar_values(draws.theta)
-        logs = [own.log_density(own.predictor(draws.nodes, scalars), scalars) for own in compiled.model.outcomes]
+        observed = (as_observed(own, scalars, draws.nodes.__getitem__) for own in compiled.model.outcomes)
+        logs = [own.log_density(own.predictor(draws.nodes, values), values) for own, values in observed]
         variable = [*sample, "observation"], by_chain(np.concatenate(logs))
         groups["log_likelihood"] = Dataset({"y": variable}, sample | about, attrs)
     return arviz.InferenceData(attrs=attrs, **groups)
@@ -64,15 +66,25 @@ def _parameters(compiled: CompiledModel, draws: Draws) -> Iterator[tuple[str, Ar
     yield "hyper", model.values(draws.theta), {"hyperparameter": _storable(hyper)}, {}
     taken: set[str] = set()
     for group in dict.fromkeys(block.group for block in blocks):
-        name = re.sub(r"\W", "_", group.name, flags=re.ASCII)[:100]
-        while name in taken:
-            name += "_"
-        taken.add(name)
+        name = _free_name(group.name, taken)
         own = [block for block in blocks if block.group is group]
         values = [draws.nodes[block.start : block.stop].reshape(len(group), len(block.effects), -1) for block in own]
         effects = [effect.label for block in own for effect in block.effects]
         coordinates = {f"level_{name}": _storable(group.levels()), f"effect_{name}": _storable(effects)}
         yield f"random_{name}", np.concatenate(values, axis=1), coordinates, {"group": _text(group.name)}
+    for placed in compiled.fields:
+        name, axes = _free_name(f"{placed.outcome}_{placed.name}_{placed.index}", taken), placed.axes
+        nodes = draws.nodes[placed.start : placed.stop].reshape(*map(len, axes.values()), -1)
+        coordinates = {f"{axis}_{name}": _storable(ids) for axis, ids in axes.items()}
+        yield f"field_{name}", nodes, coordinates, {"label": _text(placed.label)}
+
+
+def _free_name(wanted: str, taken: set[str]) -> str:
+    name = re.sub(r"\W", "_", wanted, flags=re.ASCII)[:100]
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
 
 
 def _observations(compiled: CompiledModel) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Predicting(Result):
     def simulate(self, n: int = 100, seed: Any = None, *, subjects: str = "same") -> pd.DataFrame:
         """Posterior predictive responses, indexed by outcome and the user's row, with a column for each of `n` draws.
 
-        With `subjects="new"`, all random effects are drawn anew.
+        With `subjects="new"`, all random effects are drawn anew. Trends and maps stay as they were fitted.
         """
         require_choice("subjects", subjects, ["same", "new"])
         n, rng, model = arguments.count("n", n), arguments.generator(seed), self.model.model
@@ -76,7 +76,11 @@ class Predicting(Result):
         theta, nodes = (np.take(own, chosen, axis=1) for own in draws)
         if subjects == "new":
             roots = [block.root(own) for block, own in model.by_block(theta)]
-            nodes = draw_effects(model, roots, nodes[: len(model.coefficients.parameters)], rng)
+            effects = draw_effects(model, roots, nodes[: len(model.coefficients.parameters)], rng)
+            nodes[: len(effects)] = effects
+            for placed in self.written.series if model.fields else ():
+                placed.require_proper(field := self.written.fields[placed])
+                nodes[field.nodes] = field.draw(model.scalar_values(theta), rng)
         return self.model.replicates(model.scalar_values(theta), nodes, rng)
 
     def simulate_prior(self, n: int = 100, seed: Any = None) -> pd.DataFrame:

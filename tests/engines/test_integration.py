@@ -76,7 +76,7 @@ def test_a_second_mode_where_the_effects_fit_the_outcome_exactly():
 
 
 def test_an_expensive_model_runs_on_a_polynomial_with_the_same_answer():
-    data = cohort(300, 5, [1, 0.3])
+    data = cohort(3000, 5, [1, 0.3])
     fits = [ji.fit("y1 ~ t + f(id, ~ t)", data, engine=ji.INLA(solver=solver)) for solver in ("sparse", "arrow")]
     assert ["polynomial" in fit.diagnostics.method for fit in fits] == [True, False]
     assert_close(fits[0], fits[1].summary(), share=0.5)

@@ -135,8 +135,6 @@ def many(template, count, separator="+"):
         ("y ~ f(id, modle='iid')", "Did you mean 'model'?"),
         ("y ~ f(id, model='idd2d')", "Did you mean 'iid2d'?"),
         ("y ~ f(id, model=iid)", "Put text in quotes"),
-        ("y ~ f(id, model='rw2')", "not available"),
-        ("y ~ f(id, constr=TRUE)", "not available"),
         ("y ~ f(id, model='iid2d', n=20)", "ji.rinla"),
         ("y ~ f(id, order=2)", "belongs to"),
         ("y ~ f(id, lag=1)", "no meaning without copy="),

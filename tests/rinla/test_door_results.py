@@ -113,20 +113,20 @@ def test_criteria_match_dense_algebra(normal, dense):
 
 
 def test_samples_are_joint_draws(normal, dense):
-    samples = rinla.posterior_sample(2000, normal, seed=1)
+    samples = rinla.posterior_sample(20_000, normal, seed=1)
     latent, sd = samples.latent, np.sqrt(np.diag(dense.covariance))
     assert list(latent.index[[0, ROWS, -2, -1]]) == ["Predictor:1", "id:1", "(Intercept):1", "x:1"]
     assert list(normal.misc.configs.contents.start) == [1, 31, 37, 38]
     assert latent[:ROWS].to_numpy() == pytest.approx(dense.design @ latent[ROWS:].to_numpy())
-    assert (abs(np.cov(latent[ROWS:]) - dense.covariance) / np.outer(sd, sd)).max() < 0.12
-    assert samples[-1].latent.to_numpy() == pytest.approx(latent[1999].to_numpy())
+    assert (abs(np.cov(latent[ROWS:]) - dense.covariance) / np.outer(sd, sd)).max() < 0.04
+    assert samples[-1].latent.to_numpy() == pytest.approx(latent[19_999].to_numpy())
 
     wanted = (latent.loc["(Intercept):1"] + 2 * latent.loc["x:1"] + latent.loc["id:2"]).to_numpy()
     for fun in (lambda Intercept, x, id, at: Intercept + at * x + id[1], lambda at: Intercept + at * x + id[1]):  # noqa: F821
         assert rinla.posterior_sample_eval(fun, samples, at=2)[0] == pytest.approx(wanted)
-    assert rinla.posterior_sample_eval(["x", "id"], samples).shape == (7, 2000)
+    assert rinla.posterior_sample_eval(["x", "id"], samples).shape == (7, 20_000)
 
-    chosen = rinla.posterior_sample(2000, normal, {"x": 0, "id": [-1, -2, -3, -4], "Predictor": 4}, seed=1).latent
+    chosen = rinla.posterior_sample(20_000, normal, {"x": 0, "id": [-1, -2, -3, -4], "Predictor": 4}, seed=1).latent
     pd.testing.assert_frame_equal(chosen, latent.loc[["Predictor:4", "id:5", "id:6", "x:1"]])
 
 
@@ -221,7 +221,8 @@ def test_the_summary_and_its_fields(mixed):
         assert part in shown
         assert part in mixed._repr_html_()
     assert "DIC" not in shown
-    mixed.summary_fixed.iloc[0, 0] = mixed.summary_random["id"].iloc[0, 1] = mixed.cpo.cpo[0] = 99
+    fixed, random = mixed.summary_fixed, mixed.summary_random["id"]
+    fixed.iloc[0, 0] = random.iloc[0, 1] = mixed.cpo.cpo[0] = 99
     assert 99 not in (mixed["summary.fixed"].iloc[0, 0], mixed.summary_random[0].iloc[0, 1], mixed.cpo["cpo"][0])
     assert not hasattr(mixed, "summary_fix")
     for call, message in [

@@ -59,6 +59,13 @@ def is_even(ids: pd.Index) -> bool:
     return (counts := steps(ids.to_numpy(float))) is not None and counts[-1] == len(ids) - 1
 
 
+def on_grid(ids: pd.Index, numbers: Array) -> Array:
+    """How many of the equal steps of `ids` each number is from the first; NaN unless that is whole."""
+    first, last = ids[[0, -1]].to_numpy(float)
+    exact = (numbers - first) * (len(ids) - 1) / (last - first)
+    return np.where(abs(exact - exact.round()) <= _OFF_GRID, exact.round(), np.nan)
+
+
 def filled(ids: pd.Index, most: int) -> pd.Index | None:
     """Sorted numbers, with those that equal steps pass on the way."""
     numbers = ids.to_numpy(float)

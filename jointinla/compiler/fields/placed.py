@@ -1,7 +1,6 @@
 """A field of `ji.fit`: its nodes under the user's own ids, and where it sits among all nodes."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,13 @@ from jointinla.compiler.design import Piece
 from jointinla.compiler.fields import ids as identify
 from jointinla.compiler.fields.catalogue import GROUPS
 from jointinla.compiler.fields.shape import Shape
-from jointinla.compiler.fields.sites import Sites
 from jointinla.compiler.observations import Observations
-from jointinla.errors import DataError, some
+from jointinla.errors import ArgumentError, DataError, some
 from jointinla.formula.latent import Axes, FieldTerm
 from jointinla.formula.syntax import Name, Node, names_in, text
 from jointinla.formula.values import Categories
 from jointinla.model.arrays import Array
+from jointinla.model.fields import Field
 
 _EXCHANGEABLE = ("iid", "iid1d")
 
@@ -53,7 +52,7 @@ class PlacedField:
         """Whether it is one of the random effects that a new subject does not share, unlike a trend or a map."""
         along, group, replicate = ({own.name for own in names_in(node)} if node else set() for node in self.term.axes)
         of_subject = subject in group | replicate or (subject in along and not self.shape.latent.ordered)
-        return self.exchangeable or of_subject or bool(replicate & set(groupings))
+        return not self.shape.targets.any() and (self.exchangeable or of_subject or bool(replicate & set(groupings)))
 
     def find(self, piece: Piece) -> Array:
         """Each row's position on each axis, or -1."""
@@ -64,11 +63,16 @@ class PlacedField:
                 own[:] = np.append(identify.find(known, ids.levels.infer_objects()), -1)[ids.codes]
         return found
 
-    def design(self, piece: Piece, found: Array | None = None) -> sparse.csr_array:
-        """On all nodes up to this field's last. With `found`, a row that has no node is zero."""
-        if found is None:
-            self.require(piece, found := self.find(piece))
-        own = self.shape.rows(np.where((found < 0).any(axis=0), -1, found[0]), *np.maximum(found[1:], 0))
+    def values(self, piece: Piece, axis: int = 0) -> Array:
+        """Each row's id on an axis, or None if the column is absent."""
+        ids = piece.sites and piece.sites.ids[axis]
+        assert isinstance(ids, Categories)
+        return np.append(ids.levels.to_numpy(object), [None])[ids.codes]
+
+    def design(self, piece: Piece) -> sparse.csr_array:
+        """On all nodes up to this field's last."""
+        self.require(piece, found := self.find(piece))
+        own = self.shape.rows(*found)
         weights = own.data * np.repeat(piece.values[:, 0], np.diff(own.indptr))
         return sparse.csr_array((weights, own.indices + self.start, own.indptr), (len(piece.rows), self.stop))
 
@@ -83,20 +87,32 @@ class PlacedField:
                     f"{piece.rows.describe(lost)}. Its nodes are {some(known.tolist())}. {remedy or self._remedy()}"
                 )
 
-    @cached_property
-    def nodes(self) -> pd.DataFrame:
-        """The ids of each node, in the columns of `fit.random`."""
+    def require_proper(self, field: Field) -> None:
+        if not field.proper:
+            raise ArgumentError(
+                f"The prior of {self.label} is flat in some direction, and so cannot be drawn from or averaged over. "
+                'Use default_priors="auto".'
+            )
+
+    @property
+    def axes(self) -> dict[str, pd.Index]:
+        """The ids along each axis of the nodes, with the fastest last, under their columns' names in `fit.random`."""
         shape, ids, names = self.shape, self.shape.ids, [self.name]
         if shape.model == "z":
             columns = getattr(self.term.arguments["Z"], "columns", None)
             ids = pd.RangeIndex(1, shape.structure.size + 1) if columns is None else pd.Index(columns)
         elif shape.structure.size > len(ids):
             names.append(f"{self.name}[spatial]")
-        sizes = shape.replicates, shape.groups, len(names), len(ids)
-        replicate, group, part, level = np.unravel_index(np.arange(shape.size), sizes)
-        table = {"group": self.index, "level": ids[level], "outcome": self.outcome, "term": np.array(names)[part]}
-        more = {"group_level": (self.ids[1], group), "replicate": (self.replicates, replicate)}
-        return pd.DataFrame(table | {name: own[at] for name, (own, at) in more.items() if own is not None})
+        every = {"replicate": self.replicates, "group_level": self.ids[1], "term": pd.Index(names), "level": ids}
+        return {name: own for name, own in every.items() if own is not None}
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """The ids of each node. Groups and replicates are objects, so that other terms' rows can lack them."""
+        table = pd.MultiIndex.from_product(list(self.axes.values()), names=list(self.axes)).to_frame(index=False)
+        more = dict.fromkeys(table.columns[:-2], object)
+        table = table.astype(more).assign(group=self.index, outcome=self.outcome)
+        return table[["group", "level", "outcome", "term", *more]]
 
     def description(self) -> str:
         shape = self.shape

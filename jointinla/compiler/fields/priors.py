@@ -15,8 +15,8 @@ from jointinla.model.priors import SD_DF, SD_WIDTH, Beta, Flat, HalfT, Prior
 def build_field(placed: PlacedField, seen: Observations, first: int, priors: Priors) -> tuple[Field, list[Scalar]]:
     """With its scalars, which go into the model from the position `first`."""
     shape, scalars = placed.shape, []
-    weights = next(own.values for own in seen.pieces if own.target == (placed.outcome, placed.term) and not own.copied)
-    if not (weight := float(np.sqrt(np.mean(weights**2)))):
+    weights = (own.values for own in seen.pieces if own.target == (placed.outcome, placed.term) and not own.copied)
+    if not (weight := float(np.sqrt(np.mean(next(weights, np.ones(1)) ** 2)))):  # a baseline hazard has no piece
         raise DataError(f"The weight of {placed.label} is zero in every row. Remove the term.")
     for hyper, parameter in zip(shape.hyper, placed.parameters, strict=True):
         setting = hyper.setting

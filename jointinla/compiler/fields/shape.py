@@ -111,7 +111,7 @@ class Shape:
         extra, targets = given.extra_constraints(self._outputs.shape[0])
         self._sums = self.structure.sums()[: None if given.flag("constr", self.latent.constr) else 0]
         self.constraints = sparse.vstack([self._sums, extra @ self._outputs], format="csr")
-        self._targets = np.pad(targets, (self._sums.shape[0], 0))
+        self.targets = np.pad(targets, (self._sums.shape[0], 0))
 
     @property
     def numbered(self) -> pd.Index:
@@ -125,7 +125,9 @@ class Shape:
 
     @property
     def scaled(self) -> bool:
-        by_default = self._given.auto and "scale.model" in self.latent.arguments and "Cmatrix" not in self.latent.arguments
+        by_default = (
+            self._given.auto and "scale.model" in self.latent.arguments and "Cmatrix" not in self.latent.arguments
+        )
         return self._given.flag("scale.model", by_default or self.model == "bym2")
 
     def rows(self, index: Array, group: Array | int = 0, replicate: Array | int = 0) -> sparse.csr_array:
@@ -165,7 +167,7 @@ class Shape:
             group = Margin(self.group.structure, own, vague=wide)
         vague = wide and wide * (1 if isinstance(self.structure, BYM2) else size)
         try:
-            main = Margin(self.structure, scalars, self.constraints, self._targets, vague, self._rank_deficiency())
+            main = Margin(self.structure, scalars, self.constraints, self.targets, vague, self._rank_deficiency())
         except ValueError as error:
             raise given.error(f"This term cannot be built: {error}. See constr= and extraconstr=.") from None
         diagonal = given.amount("diagonal", _DIAGONAL * (self.constraints.shape[0] > 0 and not given.auto))

@@ -21,7 +21,7 @@ class Sites(NamedTuple):
 
     @staticmethod
     def read(axes: Axes, evaluate: Evaluator, rows: Rows) -> "Sites":
-        return Sites(axes, tuple(node and read_ids(node, evaluate, rows) for node in axes))
+        return Sites(axes, tuple(None if node is None else read_ids(node, evaluate, rows) for node in axes))
 
 
 def read_ids(node: Node, evaluate: Evaluator, rows: Rows) -> Categories:

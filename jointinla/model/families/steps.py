@@ -75,6 +75,7 @@ class Stepped(Exponential):
     """The law of a `Coxph` time given the log baseline in each interval, which it takes as its parameters."""
 
     name = Coxph.name
+    cdf, variance = Exponential.cdf, Exponential.variance  # they follow from `_z` and `_moment`
 
     cutpoints: Sequence[float]
 

@@ -1,7 +1,7 @@
 """A structured term of the latent field."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -90,18 +90,33 @@ class Field:
 
     def draw(self, scalar_values: Array, rng: np.random.Generator) -> Array:
         """From the prior, which must be `proper`: the user's nodes, for each column of values."""
-        forms, basis, (rows, pins) = self.forms(), self.basis(), self.constraints()
-        forms = Forms(forms.count, forms.index, forms.row - self.start, forms.column - self.start, forms.value)
-        rows = sparse.hstack([rows[:, :-1] @ basis, rows[:, -1:]], format="csr")
-        solver = SparseSolver(forms, basis.shape[0], 0, Constraints(rows, pins))
+        solver = self._solver()
         normals = rng.standard_normal((solver.noises, scalar_values.shape[1]))
-        return np.asarray(basis @ solver.draw(self._weigh(scalar_values)[0], normals))
+        return np.asarray(self.basis() @ solver.draw(self._weigh(scalar_values)[0], normals))
+
+    def mean_products(self, scalar_values: Array, rows: sparse.csr_array, first: Array, second: Array) -> Array:
+        """Under the prior, which must be `proper`: of pairs of `rows`, which act on the user's nodes."""
+        products = Forms.products(rows @ self.basis(), first, second)
+        solver, weights = self._solver(products), np.pad(self._weigh(scalar_values)[0], ((0, len(first)), (0, 0)))
+        return solver.integrate(weights, solver.prepare(products))[1]
+
+    def anchored(self) -> "Field":
+        """With any part of `main`'s null space that its constraints leave free held at zero."""
+        main = self.main
+        rows, targets = sparse.vstack([main.rows, main.free.T]), np.pad(main.targets, (0, main.free.shape[1]))
+        return replace(self, main=Margin(main.structure, main.scalars, rows, targets))
 
     def log_structure(self) -> float:
         """The part of the log normalising constant that depends on no parameter and is not a power of 2 pi."""
         own = np.array(self.main.structure.typical)[:, None]
         log_det = self.main.log_det_and_least(own)[0] - self.main.structure.log_det(own, self.main.rank)
         return float(log_det[0]) * self.copies / 2
+
+    def _solver(self, *more: Forms) -> SparseSolver:
+        basis, (rows, pins) = self.basis(), self.constraints()
+        rows = sparse.hstack([rows[:, :-1] @ basis, rows[:, -1:]], format="csr")
+        forms = Forms.join([replace(self, start=0).forms(), *more])
+        return SparseSolver(forms, basis.shape[0], 0, Constraints(rows, pins))
 
     @cached_property
     def _group_matrices(self) -> list[sparse.csr_array]:

@@ -41,8 +41,8 @@ class Margin:
         if len(lengths) and not np.linalg.eigvalsh((self.rows @ self.rows.T).toarray())[0] > 1e-12:
             raise ValueError("its constraints are zero or repeat each other")
         self._keeps = not self.targets.any() and structure.keeps_log_det(sparse.diags_array(lengths) @ self.rows)
-        self._free = _free_directions(structure, self.rows)
-        free = self._free.shape[1]
+        self.free = _free_directions(structure, self.rows)
+        free = self.free.shape[1]
         self._own_rank = self.size - len(lengths) - free
         self._power = self._own_rank if rankdef is None else self.size - rankdef
         self.flat = free if vague is None else 0  # dimensions in which the prior is improper
@@ -50,11 +50,11 @@ class Margin:
         self.matrices, self._log_vague = list(structure.matrices), 0.0
         if free and vague is not None:
             # The prior is on contrasts of the pins, which keeps it sparse.
-            at_pins = self._free[structure.pins]
+            at_pins = self.free[structure.pins]
             at_pins = at_pins @ sparse.diags_array(1 / (vague * np.sqrt((at_pins**2).sum(axis=0))))
             contrasts = at_pins.T @ sparse.eye_array(self.size, format="csr")[structure.pins]
             self.matrices.append(contrasts.T @ contrasts)
-            self._log_vague = 2 * _log_det(contrasts @ self._free) - _log_det(self._free.T @ self._free)
+            self._log_vague = 2 * _log_det(contrasts @ self.free) - _log_det(self.free.T @ self.free)
 
     def own(self, scalar_values: Array) -> Array:
         return np.array([np.ones(scalar_values.shape[1]) if j is None else scalar_values[j] for j in self.scalars])
@@ -85,8 +85,8 @@ class Margin:
     @cached_property
     def _solver(self) -> tuple[SparseSolver, Forms, float]:
         """With the free part of the null space held at zero too. Its last form is the mean's own."""
-        rows = sparse.vstack([self.rows, self._free.T], format="csr")
-        targets = np.pad(self.targets, (0, self._free.shape[1]))[:, None]
+        rows = sparse.vstack([self.rows, self.free.T], format="csr")
+        targets = np.pad(self.targets, (0, self.free.shape[1]))[:, None]
         constraints = sparse.hstack([rows @ self.structure.basis, sparse.csr_array(-targets)], format="csr")
         forms = Forms.of_matrices(self.structure.matrices)
         solver = SparseSolver(forms, self.size, 0, Constraints(constraints, self.structure.pins))

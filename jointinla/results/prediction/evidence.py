@@ -7,12 +7,14 @@ import numpy as np
 from scipy import special
 
 from jointinla.compiler.history import History
+from jointinla.compiler.new_fields import NewFields
 from jointinla.engines.units import Units
 from jointinla.errors import AccuracyWarning, some
 from jointinla.model.arrays import Array
+from jointinla.model.model import Model
 from jointinla.results.result import Draws
 
-_MOST_DRAWS, _CELLS = 8192, 2**24
+_LEAST_DRAWS, _MOST_DRAWS, _CELLS = 256, 8192, 2**24
 _SEED = 1  # not that of the posterior's draws, or the new effects would repeat their noise
 _ENOUGH_SHARE, _ENOUGH_DRAWS = 0.1, 100  # effective draws; below both, the weights are tempered
 
@@ -27,16 +29,23 @@ class Evidence:
     _new: Array
 
     @staticmethod
-    def of(latent: Draws, history: History | None) -> "Evidence":
-        count = latent.theta.shape[1]
+    def of(model: Model, latent: Draws, fields: NewFields, history: History | None) -> "Evidence":
+        count = min(latent.theta.shape[1], max(_LEAST_DRAWS, _CELLS // max(1, fields.stop - fields.start)))
+        latent, rng = Draws(*(own[:, :count] for own in latent)), np.random.default_rng(_SEED)
+        of_fields = fields.draw(latent.nodes, scalars := model.scalar_values(latent.theta), rng)
+        even = Evidence(latent.theta, np.full((1, count), 1 / count), latent.nodes, of_fields)
         if history is None:
-            return Evidence(latent.theta, np.full((1, count), 1 / count), latent.nodes, np.empty((0, count)))
-        units = Units(history.model, history.of_node, history.of_rows)
-        nodes = np.where(history.source[:, None] < 0, 0, latent.nodes[history.source])
+            return even
+        units, known = Units(history.model, history.of_node, history.of_rows), np.flatnonzero(history.source >= 0)
+        nodes = np.zeros((len(history.source), count))
+        nodes[known] = even.nodes(history.source[known])
         # Several draws of the new effects for each of the parameters, to cut their Monte Carlo error.
-        repeats, rng = int(np.clip(_CELLS // nodes.size, 1, _MOST_DRAWS // count)), np.random.default_rng(_SEED)
+        repeats = int(np.clip(_CELLS // (nodes.size + of_fields.size), 1, _MOST_DRAWS // count))
         logs = np.vstack([units.log_likelihood(latent.theta, nodes), np.zeros(count)])
         new = np.hstack([units.draw(latent.theta, nodes, rng) for _ in range(repeats)])
+        of_fields = np.tile(of_fields, repeats)
+        of_fields[history.brought - fields.start] = new[history.first_of_fields :][: len(history.brought)]
+        fields.refill(of_fields, np.tile(scalars, repeats), rng)
         weights, far = _tempered(logs)
         if len(far):
             warnings.warn(
@@ -46,10 +55,11 @@ class Evidence:
                 AccuracyWarning,
                 stacklevel=5,
             )
-        return Evidence(np.tile(latent.theta, repeats), np.tile(weights, repeats) / repeats, latent.nodes, new)
+        theta, weights = np.tile(latent.theta, repeats), np.tile(weights, repeats) / repeats
+        return Evidence(theta, weights, latent.nodes, np.vstack([of_fields, new]))
 
     def nodes(self, chosen: Array) -> Array:
-        """Some nodes, in increasing order. The history's are numbered after the fitted ones."""
+        """Some nodes, in increasing order. The fields' new ones and the history's are numbered after the fitted."""
         size, count = self._fitted.shape
         fitted = np.tile(self._fitted[chosen[chosen < size]], self.theta.shape[1] // count)
         return np.vstack([fitted, self._new[chosen[chosen >= size] - size]])

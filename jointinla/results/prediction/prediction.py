@@ -8,12 +8,16 @@ import pandas as pd
 from scipy import sparse, special
 
 from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.design import Piece
 from jointinla.compiler.history import History
+from jointinla.compiler.layout import Layout
 from jointinla.compiler.new_data import NewData, naming
+from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
-from jointinla.model.model import Model, Outcome, multiplier, with_pivot
+from jointinla.model.model import Model, multiplier, with_pivot
+from jointinla.model.piecewise import as_observed
 from jointinla.results.prediction import scales
 from jointinla.results.prediction.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
 from jointinla.results.prediction.evidence import Evidence
@@ -34,14 +38,20 @@ def predict(
     compiled: CompiledModel, latent: Draws, data: NewData | None, names: Sequence[str], effects: str, kind: str
 ) -> pd.DataFrame:
     """Without `data`, for the fitted rows."""
-    history = History(compiled, data) if data is not None and data.given else None
-    evidence, tables = Evidence.of(latent, history), []
+    pieces, averaged = {}, {}
     for name in names:
         seen = compiled.observed[name]
         with naming(name):
-            pieces = seen.pieces if data is None else list(seen.design.pieces(data.rows(data.wanted, name)))
-            pieces = [piece for piece in pieces if effects != "typical" or piece.index is None]
-            predictor = NewPredictor(compiled, pieces, history, personal=effects == "subject")
+            own = seen.pieces if data is None else list(seen.design.pieces(data.rows(data.wanted, name)))
+        pieces[name], averaged[name] = _kept(compiled.layout, own, seen.family, effects, kind)
+    wanted, personal = [piece for own in pieces.values() for piece in own], effects == "subject"
+    history = History(compiled, data, wanted) if data is not None and data.given else None
+    fields = history.fields if history else NewFields(compiled, wanted, personal=personal)
+    evidence, tables = Evidence.of(compiled.model, latent, fields, history), []
+    for name in names:
+        seen = compiled.observed[name]
+        with naming(name):
+            predictor = NewPredictor(compiled, pieces[name], fields, history, personal, averaged[name])
             counted = kind == "observation" and isinstance(seen.family, Binomial)
             trials = seen.written.trials(predictor.rows) if counted else np.ones(len(predictor.rows))
         prediction = Prediction(compiled.model, name, predictor, evidence)
@@ -55,14 +65,30 @@ def predict(
     return pd.concat(tables)
 
 
+def _kept(
+    layout: Layout, pieces: Sequence[Piece], family: Family, effects: str, kind: str
+) -> tuple[list[Piece], list[Piece]]:
+    """Those that are drawn or have a block's variance, and the fields that a mean is averaged over."""
+    if effects == "typical":
+        return [piece for piece in pieces if not layout.varies(piece)], []
+    if effects == "subject" or kind == "observation":
+        return list(pieces), []
+    series = [piece for piece in pieces if piece.sites and layout.varies(piece)]
+    return [piece for piece in pieces if piece not in series], [] if kind == "link" or _is_linear(family) else series
+
+
+def _is_linear(family: Family) -> bool:
+    return type(family).mean in _BY_LINK and family.link == "identity"
+
+
 class Prediction:
     """For each row and draw, the predictor has the mean `design @ basis` and the variance `loadings @ covariances`."""
 
     def __init__(self, model: Model, name: str, predictor: NewPredictor, evidence: Evidence) -> None:
-        self.outcome: Outcome = next(outcome for outcome in model.outcomes if outcome.name == name)
+        fitted = next(outcome for outcome in model.outcomes if outcome.name == name)
+        self.outcome, scalars = as_observed(fitted, model.scalar_values(evidence.theta), evidence.nodes)
         self._family, self._weights = self.outcome.family, evidence.weights
         self._choice = predictor.units % len(evidence.weights)
-        scalars = model.scalar_values(evidence.theta)
         self._parameters = scalars[list(self.outcome.scalars)]
         self.typical = np.median(self._parameters, axis=1)
         mean = type(self._family).mean
@@ -81,8 +107,9 @@ class Prediction:
             np.sum(roots[block][i] * roots[block][j], axis=0) * multiplier(factors, scalars)
             for block, i, j, factors in predictor.unseen
         ]
-        self._covariances = np.reshape(entries, (len(entries), scalars.shape[1]))
-        self._loadings = np.reshape(list(predictor.unseen.values()), (len(entries), len(self._choice))).T
+        self._covariances = np.vstack([scalars[:0], *entries, *(own(scalars) for own, _ in predictor.series)])
+        loadings = [*predictor.unseen.values(), *(own for _, own in predictor.series)]
+        self._loadings = np.column_stack([np.zeros((len(self._choice), 0)), *loadings])
 
     def cumulants(self, spread: bool = True, shift: Array | None = None) -> Array:
         """The first four of the predictor plus a `shift` for each draw. Without `spread`, unseen effects are zero."""
@@ -124,7 +151,7 @@ class Prediction:
     def mean(self, averaged: bool) -> Array:
         """`averaged` takes the mean over the unseen effects, and otherwise they count as uncertainty."""
         family, averaged = self._family, averaged and len(self._covariances) > 0
-        if type(family).mean in _BY_LINK and family.link == "identity":
+        if _is_linear(family):
             return scales.of_link(self.law(spread=not averaged))
         if averaged and self._exponential:
             return scales.of_link(self._tabled(self._marginal_mean))

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.model.arrays import Array
 from jointinla.results.prediction.evidence import Evidence
@@ -22,9 +23,10 @@ _TAIL = 2**-53  # the nearest that a probability gets to 1
 @serial_blas
 def aligned(compiled: CompiledModel, latent: Draws, values: Callable[[Prediction], Array]) -> Aligned:
     """A column for each outcome, with NaN in the rows that it does not use. Separate tables give a dict of them."""
-    evidence, columns = Evidence.of(latent, None), {}
+    fields = NewFields(compiled, [piece for seen in compiled.observed.values() for piece in seen.pieces])
+    evidence, columns = Evidence.of(compiled.model, latent, fields, None), {}
     for name, seen in compiled.observed.items():
-        predictor = NewPredictor(compiled, seen.pieces, None, personal=True)
+        predictor = NewPredictor(compiled, seen.pieces, fields)
         whole = np.full(len(seen.rows.table), np.nan)
         whole[seen.rows.positions] = values(Prediction(compiled.model, name, predictor, evidence))
         columns[name] = pd.Series(whole, seen.rows.table.index, name=name)

@@ -44,7 +44,7 @@ class _Records(Subjects):
     def __init__(self, compiled: CompiledModel, outcome: Piecewise, posterior: Posterior, refits: leave_out.Refits):
         model, self._outcome = compiled.model, outcome
         scored, count = [own is outcome for own in model.outcomes], len(outcome.records.response)
-        super().__init__(model, posterior, refits, _units(compiled, outcome.name), scored, np.arange(count))
+        super().__init__(compiled, posterior, refits, _units(compiled, outcome.name), scored, np.arange(count))
         censored = replace(outcome, response=records(outcome.response[:, 0], RIGHT))
         outcomes = tuple(censored if own is outcome else own for own in model.outcomes)
         self._censored = Units(replace(model, outcomes=outcomes), self._of_node, self._of_rows)
@@ -72,10 +72,10 @@ class _Records(Subjects):
 def _units(compiled: CompiledModel, name: str) -> list[Array]:
     """Each record is one. The rows of other outcomes join it if it is their subject's only one."""
     subject, subjects, spare = compiled.dataset.subject, {}, 0
-    for own, seen in compiled.observed.items():
+    for other, seen in compiled.observed.items():
         codes = None if subject is None else seen.rows.codes(subject)
         alone = -1 - spare - np.arange(len(seen.rows))
-        subjects[own], spare = alone if codes is None else np.where(codes < 0, alone, codes), spare + len(alone)
+        subjects[other], spare = alone if codes is None else np.where(codes < 0, alone, codes), spare + len(alone)
     known, codes = np.unique(np.concatenate(list(subjects.values())), return_inverse=True)
     by_outcome = dict(zip(subjects, np.split(codes, np.cumsum(list(map(len, subjects.values())))), strict=False))
     own = by_outcome[name]

@@ -13,10 +13,10 @@ from jointinla.engines.posterior import Posterior
 from jointinla.engines.units import Units
 from jointinla.errors import ArgumentError, DataError, suggest
 from jointinla.model.arrays import Array
-from jointinla.model.model import Model
 from jointinla.model.piecewise import by_row
 
 _FEW, _MANY = 512, 4096  # draws: for all subjects, and for those that move the posterior
+_LARGEST_LEVEL = 200  # in nodes, for a dense block
 _SECONDS = 2.0  # for drawing the many
 
 
@@ -26,7 +26,7 @@ def subjects_out(
     ids, of_rows = _units_of_rows(compiled, by)
     scored = [outcome in (None, name) for name in compiled.observed]
     counts = np.bincount(np.concatenate([own for own, used in zip(of_rows, scored, strict=True) if used]))
-    question = Subjects(compiled.model, posterior, refits, of_rows, scored, present := np.flatnonzero(counts))
+    question = Subjects(compiled, posterior, refits, of_rows, scored, present := np.flatnonzero(counts))
     columns = {"log_density": question.left_out()[0], "rows": counts[present]}
     return pd.DataFrame(columns, ids[present].rename(by))
 
@@ -49,15 +49,15 @@ class Subjects:
 
     def __init__(
         self,
-        model: Model,
+        compiled: CompiledModel,
         posterior: Posterior,
         refits: leave_out.Refits,
         of_rows: list[Array],
         scored: list[bool],
         present: Array,
     ) -> None:
-        self._model, self._posterior, self._refits = model, posterior, refits
-        of_rows = list(map(by_row, model.outcomes, of_rows))
+        self._model, self._posterior, self._refits = compiled.model, posterior, refits
+        of_rows = list(map(by_row, self._model.outcomes, of_rows))
         self._of_rows, self._scored, self._present = of_rows, scored, present
         self._of_node = np.full(self._model.nodes, -1)
         touches = [
@@ -70,12 +70,14 @@ class Subjects:
             np.concatenate([units[own.row] for own, units in touches]),
         )
         spare = int(unit.max(initial=0)) + 1  # the unit of levels without rows
-        for block in self._model.effects:
-            inside, of_level = (node >= block.start) & (node < block.nodes.stop), np.full(block.levels, spare)
-            level = (node[inside] - block.start) // block.size
+        terms = [(block.nodes, np.arange(block.levels).repeat(block.size)) for block in self._model.effects]
+        terms += [(slice(placed.start, placed.stop), series.of_nodes()) for placed, series in compiled.series.items()]
+        for span, levels in terms:
+            inside, of_level = (node >= span.start) & (node < span.stop), np.full(levels[-1] + 1, spare)
+            level = levels[node[inside] - span.start]
             of_level[level] = unit[inside]
-            if (of_level[level] == unit[inside]).all():
-                self._of_node[block.nodes] = np.repeat(of_level, block.size)
+            if (of_level[level] == unit[inside]).all() and len(levels) <= _LARGEST_LEVEL * len(of_level):
+                self._of_node[span] = of_level[levels]
         self._all = Units(self._model, self._of_node, of_rows)
 
     def left_out(self) -> Array:

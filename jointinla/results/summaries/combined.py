@@ -14,6 +14,7 @@ from jointinla.compiler.design import Piece
 from jointinla.compiler.layout import covariance_parameters
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments, Posterior
+from jointinla.formula.latent import RandomTerm
 from jointinla.formula.syntax import text
 from jointinla.model.arrays import Array, chunks
 from jointinla.model.effects import sds_and_correlations
@@ -106,7 +107,7 @@ def fold(compiled: CompiledModel, pieces: Sequence[Piece], suffix: str) -> Fold:
         assert piece.target is not None
         source, term = piece.target
         design = compiled.observed[source].design
-        labels = (design.fixed if term is None else design.random[term]).labels
+        labels = (design.random[term] if isinstance(term, RandomTerm) else design.fixed).labels
         names += [(source, label) for label in labels]
         own += [not piece.copied] * len(labels)
     mixing, folded, columns = np.eye(len(names)), [], np.hstack([piece.values for piece in pieces])

@@ -25,7 +25,7 @@ def read_lincombs(given: Any, stack: Stack, whole: Rows) -> tuple[pd.Index, Rows
     middle, width = latent.size + len(latent.offset), latent.size + len(latent.offset) + len(stack.offset)
     spans["Predictor"] = slice(latent.size, middle) if stack.has_a else slice(middle, width)
     spans |= {"APredictor": slice(middle, width)} if stack.has_a else {}
-    labels, rows, columns, values = [], [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0)]
+    labels, rows, columns, values = list[str](), [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0)]
     for label, combination in (pair for own in sets for pair in own.items()):
         for name, weights in combination.items():
             span = _span(label, name, spans)

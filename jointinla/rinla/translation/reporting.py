@@ -92,8 +92,8 @@ def _covariance(assembly: Assembly, model: Model, name: str) -> OfTheta | None:
 
     def covariance(theta: Array) -> Array:
         if isinstance(term, Structured):
-            assert isinstance(structure := term.shape.structure, Correlated)
-            first = assembly.first_scalar[name]
+            structure, first = term.shape.structure, assembly.first_scalar[name]
+            assert isinstance(structure, Correlated)
             root = structure.root(model.scalar_values(theta)[first : first + len(structure.typical)])
         else:
             block, own = model.by_block(theta)[[*assembly.placement.blocks].index(name)]

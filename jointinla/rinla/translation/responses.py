@@ -33,8 +33,8 @@ def read_responses(node: Node, variables: Variables, count: int) -> dict[str, Ar
     columns, names = _columns(v.value(variables(node)), count)
     if len(columns) != count:
         raise DataError(
-            f"The response {label(node)} has {len(columns)} column(s), but there are {count} famil{'ies' if count > 1 else 'y'}. "
-            "Give one column for each, with NA in the other families' rows. A binomial takes its trials from Ntrials=."
+            f"The response {label(node)} has {len(columns)} column(s), but family= names {count}. Give one column for "
+            "each family, with NA in the other families' rows. A binomial takes its trials from Ntrials=."
         )
     stem = next((own.name for own in names_in(node)), "y")
     if not (names and all(names) and len({*names, "total"}) > count):

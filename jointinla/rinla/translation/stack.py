@@ -7,6 +7,7 @@ import numpy as np
 
 from jointinla.compiler.graphs import read_matrix
 from jointinla.errors import ArgumentError, DataError
+from jointinla.model.arrays import Array
 from jointinla.r.formulas import Formula
 from jointinla.rinla.translation.families import require_taken
 from jointinla.rinla.translation.fixed import read_terms
@@ -53,9 +54,8 @@ class Stack:
         terms, width = read_terms(formula.node, variables), rows if a is None else a.shape[1]
         expansion = None if baseline is None else (self.origin, baseline)
         self.latent = latent = Latent(terms, variables, width, control["control.fixed"], expansion)
-        self.matrix, self.offset = (
-            (latent.matrix, latent.offset) if a is None else (a @ latent.matrix, a @ latent.offset)
-        )
+        self.matrix = latent.matrix if a is None else a @ latent.matrix
+        self.offset: Array = latent.offset if a is None else a @ latent.offset
         if "offset" in per_row:
             self.offset = self.offset + np.nan_to_num(per_row["offset"])[self.origin]
         pairs = zip(self.families, responses.items(), strict=True)

@@ -101,8 +101,8 @@ class Nodes:
         if (lost := seen & (found < 0)).any():
             known = f"1 to {step}" if _counts(self.ids) else some(self.ids)
             raise DataError(
-                f"The index {term.name} is {some(pd.unique(term.index[lost]))} in {at_rows(lost)}, but the term's nodes "
-                f"are {known}. Correct the index, or the n or values of the term."
+                f"The index {term.name} is {some(pd.unique(term.index[lost]))} in {at_rows(lost)}, but the term's "
+                f"nodes are {known}. Correct the index, or the n or values of the term."
             )
         for argument, extent in (("group", self.groups), ("replicate", self.replicates)):
             if argument in term.arguments:
@@ -164,7 +164,7 @@ def _is_numbers(values: Any) -> bool:
 def _places(term: Written, argument: str) -> Array:
     name = f"The {argument} of f({term.name})"
     given = vector(name, term.arguments[argument])
-    return of_length(name, v.cells(given) if v.is_factor(given) else numbers(name, given), len(term.index))  # type: ignore[no-any-return]
+    return of_length(name, v.cells(given) if v.is_factor(given) else numbers(name, given), len(term.index))
 
 
 def _extent(term: Written, argument: str, stated: str) -> int:

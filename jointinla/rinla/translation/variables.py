@@ -53,7 +53,7 @@ class Variables:
 
     def __init__(self, data: Any, *envs: Mapping[str, Any]) -> None:
         self.data = data if isinstance(data, Data) else Data(data)
-        self._scope = ChainMap(self.data, *envs)  # type: ignore[arg-type]
+        self._scope: Mapping[str, Any] = ChainMap(self.data, *envs)  # type: ignore[arg-type]
 
     def __call__(self, node: Node) -> Any:
         return evaluate(node, self._scope, FUNCTIONS)
@@ -89,7 +89,7 @@ def numbers(name: str, given: Any) -> Array:
 
 def bounded(name: str, values: Array) -> Array:
     if (wild := np.abs(values) > LARGEST).any():
-        rows = at_rows(wild.reshape(len(values), -1).any(axis=1))
+        rows = at_rows(np.asarray(wild.reshape(len(values), -1).any(axis=1)))
         raise DataError(f"{name} is infinite or beyond {LARGEST:g} in {rows}. Correct those values, or set them to NA.")
     return values
 

@@ -7,10 +7,10 @@ from typing import Any
 from jointinla.errors import ArgumentError, FormulaError
 from jointinla.fitting import checked, run_engine
 from jointinla.formula.parser import parse
-from jointinla.formula.syntax import Call, Name, is_call, unwrap
+from jointinla.formula.syntax import Call, Literal, Name, is_call, unwrap
 from jointinla.rinla.results import Result
 from jointinla.rinla.translation.call import translate
-from jointinla.rinla.translation.names import PER_ROW, POSITIONAL, completed
+from jointinla.rinla.translation.names import NAMES, PER_ROW, POSITIONAL, UNSUPPORTED, completed
 from jointinla.rinla.translation.variables import Variables
 
 
@@ -40,7 +40,8 @@ def run(call: str, variables: Mapping[str, Any] | None = None, *, progress: bool
     scope = _scope("variables", variables)
     evaluate, arguments = Variables(None, scope), {}
     for name, node in _matched(_read_call(call)).items():
-        arguments[name] = node if name in PER_ROW else evaluate(node)
+        is_refused = NAMES["inla"].get(name, UNSUPPORTED) == UNSUPPORTED and not isinstance(node, Literal)
+        arguments[name] = node if name in PER_ROW or is_refused else evaluate(node)
     return _fit(arguments, scope, progress)
 
 

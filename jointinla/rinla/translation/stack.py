@@ -39,8 +39,8 @@ class Stack:
         if any(family.name == "coxph" for family in self.families):
             if len(responses) > 1 or self.has_a:
                 raise ArgumentError(
-                    'The family "coxph" must be the only one, and takes no A. Beside other families, expand its rows '
-                    'with inla.coxph and use "poisson".'
+                    'The family "coxph" must be the only one, and takes no A. Beside other families, split its rows '
+                    'into intervals and use "poisson", or write the model for ji.fit.'
                 )
             ((name, response),) = responses.items()
             self.origin, responses[name], per_row["E"], baseline = expand(

@@ -43,6 +43,7 @@ class Expressions(ABC):
         if node.function == APPLY:
             return code.call(self.expression(node.args[0]), *self.arguments(node.args[1:], node.names[1:]))
         if own := self.own_function(node.function):
+            self.scope.calls = True
             return code.call(own, *self.arguments(node.args, node.names, self._parameters(node.function)))
         return self._special(node) or pasting.translate(self, node) or self.builtin(node.function, node)
 

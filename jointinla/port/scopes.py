@@ -51,6 +51,7 @@ class Scope:
     values: dict[str, list[Node | None]] = field(default_factory=lambda: defaultdict(list))  # None if not known
     declarations: dict[str, str] = field(default_factory=dict)  # "global" or "nonlocal"
     is_seen: bool = False  # whether R text looks variables up in it
+    calls: bool = False  # whether it has called a function of the script
     loops: int = 0
 
     def bind(self, body: Node) -> None:

@@ -81,7 +81,10 @@ class Statements(Expressions):
 
     def _lines(self, node: Node, use: Use) -> Lines:
         if not isinstance(node, Call):
-            return (PRINT if use is SHOW else use).lines(self.expression(node))
+            value = self.expression(node)
+            return (PRINT if use is SHOW else use).lines(
+                f"r.visible({value})" if use is RETURN and self.scope.calls else value
+            )
         if node.function == "(" and is_call(inner := unwrap(node), *ASSIGNMENTS, *STATEMENTS):
             return self._lines(inner, PRINT if use is SHOW else use)
         if is_global_assign(node):
@@ -201,6 +204,7 @@ class Statements(Expressions):
             handlers = {"error": "r.try_error"}
         lines = ["try:", *body]
         for kind, handler in handlers.items():
+            self.scope.calls = True
             lines.append(f"except {'r.ERRORS' if kind == 'error' else 'r.RWarning'} as {caught}:")
             lines += _suite(use.lines(code.call(handler, f"r.caught({caught})")))
         if "finally" in named:

@@ -14,13 +14,13 @@ from jointinla.r.formulas import Formula, as_formula
 from jointinla.r.frames import Written
 from jointinla.r.helpers import foreign
 from jointinla.r.operators import and_then, holds, or_else
-from jointinla.r.printing import show
+from jointinla.r.printing import show, visible
 from jointinla.r.values import NA, value, vector
 
 __all__ = [
     "ERRORS", "MISSING", "NA", "Columns", "Formula", "Inf", "Named", "RWarning", "Scope", "Written", "and_then",
     "as_formula", "caught", "each", "evaluate", "foreign", "function", "holds", "on_warning", "or_else", "run", "show",
-    "switch", "try_error", "untranslated", "value", "vector",
+    "switch", "try_error", "untranslated", "value", "vector", "visible",
 ]  # fmt: skip
 
 _BY_PYTHON_NAME = CONSTANTS | {python: FUNCTIONS[name] for name, python in EXPORTS.items()}

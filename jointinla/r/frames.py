@@ -16,7 +16,7 @@ from jointinla.r.matrices import bind_columns, transpose
 from jointinla.r.operators import is_na
 from jointinla.r.tables import as_table, height, make_frame, unique_names
 from jointinla.r.values import Kind
-from jointinla.r.vectors import combine, factor, unique
+from jointinla.r.vectors import combine, factor, ranks, unique
 
 _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "break"}
 _RESERVED |= {"TRUE", "FALSE", "NULL", "NA", "NaN", "Inf"}
@@ -172,6 +172,47 @@ def expand_grid(*dots: Any, stringsAsFactors: bool = True) -> pd.DataFrame:
     items = [factor(x, unique(x)) if stringsAsFactors and v.kind_of(x) is Kind.TEXT else x for x in items]
     names = [tag or f"Var{at}" for at, tag in enumerate(tags or [""] * len(items), 1)]
     return make_frame(list(map(take, items, grid)), names)
+
+
+@builtin("merge")
+def merge(
+    x: Any,
+    y: Any,
+    by: Any = None,
+    *,
+    by_x: Any = None,
+    by_y: Any = None,
+    all: bool = False,
+    all_x: Any = None,
+    all_y: Any = None,
+) -> pd.DataFrame:
+    """Sorted by the keys. R leaves the order within one key open; here it is that of `x`, and then of `y`."""
+    tables = x, y = as_data_frame(x), as_data_frame(y)
+    shared = [name for name in x if name in y] if by is None else by
+    keys = [list(v.texts(v.value(shared if own is None else own))) for own in (by_x, by_y)]
+    if not 0 < len(keys[0]) == len(keys[1]) or not (set(keys[0]) <= set(x) and set(keys[1]) <= set(y)):
+        raise Unsupported("merge() needs the names of one or more columns of each table")
+    both = [_stack_column([v.value(x[left]), v.value(y[right])]) for left, right in zip(*keys, strict=True)]
+    rank = np.unique(np.nan_to_num([*map(ranks, both)], nan=np.inf), axis=1, return_inverse=True)[1].ravel()
+    kept_x, kept_y = (bool(all if own is None else own) for own in (all_x, all_y))
+    sides = (pd.DataFrame({"key": own}).reset_index() for own in np.split(rank, [len(x)]))
+    pairs = pd.merge(*sides, how=[["inner", "right"], ["left", "outer"]][kept_x][kept_y], on="key", sort=True)
+    rows = pairs[["index_x", "index_y"]].fillna(-1).to_numpy(int).T
+    names, columns = list(keys[0]), [take(own, np.where(rows[0] < 0, len(x) + rows[1], rows[0])) for own in both]
+    others = [[name for name in table if name not in own] for table, own in zip(tables, keys, strict=True)]
+    for side, suffix in enumerate((".x", ".y")):
+        names += [name + suffix * (name in others[1 - side] or name in keys[0]) for name in others[side]]
+        columns += [take_rows(v.value(tables[side][name]), rows[side]) for name in others[side]]
+    return make_frame(columns, names)
+
+
+@builtin("droplevels")
+def droplevels(x: Any) -> Any:
+    if v.is_frame(x):
+        return make_frame([factor(own) if v.is_factor(own) else own for own in v.elements(x)], list(x), x.index)
+    if not v.is_factor(x):
+        raise RError("droplevels() takes a factor or a data frame")
+    return factor(x)
 
 
 @builtin("complete.cases")

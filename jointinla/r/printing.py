@@ -94,6 +94,12 @@ def invisible(x: Any = None) -> Any:
     return x
 
 
+def visible(x: Any) -> Any:
+    """A variable's value, which an earlier call may have given invisibly."""
+    hidden.clear()
+    return x
+
+
 def show(x: Any) -> None:
     """Print what a function gave at the top level, unless it gave it invisibly."""
     if not (hidden and hidden.pop() is x):
@@ -113,7 +119,7 @@ def _pieces(items: Sequence[Any]) -> list[str]:
 
 @builtin("cat", script_only=True)
 def cat(*items: Any, sep: str = " ") -> None:
-    print(sep.join(_pieces(items)), end="")
+    print(sep.join(_pieces(items)), end="\n" * ("\n" in sep))
 
 
 @builtin("format")

@@ -197,3 +197,6 @@ def modify_list(x: Any, val: Any) -> Any:
 
 
 builtin("setNames")(lambda object_, nm: with_names(object_, nm))
+
+
+builtin("replace")(lambda x, list, values: with_index(x, list, value=values))

@@ -47,8 +47,9 @@ def assert_is_the_scaled_model(result, one_line):
 def test_pseudo_observations_share_a_predictor(one_line, precision, sign):
     node, t, id_ = np.arange(1, ROWS + 1), DATA["t"], DATA["id"]
     data = stacked(
-        3, a_x={0: 1, 1: sign}, t_x={0: t, 1: sign * t}, u={0: id_, 1: id_}, w={0: 1, 1: sign}, eta={1: node}, minus={1: -sign},
-        shared={2: node}, a_y={2: 1}, t_y={2: t}, v={2: id_}, x={0: DATA["x"]}, zero={1: 0}, y={2: DATA["y"]},
+        3, a_x={0: 1, 1: sign}, t_x={0: t, 1: sign * t}, u={0: id_, 1: id_}, w={0: 1, 1: sign}, eta={1: node},
+        minus={1: -sign}, shared={2: node}, a_y={2: 1}, t_y={2: t}, v={2: id_},
+        x={0: DATA["x"]}, zero={1: 0}, y={2: DATA["y"]},
     )  # fmt: skip
     result = rinla.run(
         f"""inla(cbind(x, zero, y) ~ -1 + a.x + t.x + a.y + t.y + f(u, w) + f(v) + f(eta, minus, hyper={HELD(-12)}) +
@@ -152,7 +153,8 @@ FAMILIES = [
     ("gamma", TIMES, "scale", [0], "", lambda y, eta: stats.gamma.logpdf(y, EXTRA, scale=np.exp(eta) / EXTRA)),
     ("beta", TIMES, "scale", [0], "", lambda y, eta: stats.beta.logpdf(y, *EXTRA * special.expit([[eta], [-eta]]))),
     ("binomial", COUNTS, "Ntrials", [], "", lambda y, eta: stats.binom.logpmf(y, EXTRA, special.expit(eta))),
-    ("binomial", COUNTS, "Ntrials", [], "link='probit'", lambda y, eta: stats.binom.logpmf(y, EXTRA, special.ndtr(eta))),
+    ("binomial", COUNTS, "Ntrials", [], "link='probit'",
+     lambda y, eta: stats.binom.logpmf(y, EXTRA, special.ndtr(eta))),
     ("binomial", COUNTS, "Ntrials", [], "control.link=list(model='cloglog')",
      lambda y, eta: stats.binom.logpmf(y, EXTRA, -np.expm1(-np.exp(eta)))),
     ("Poisson", COUNTS, "E", [], "", lambda y, eta: stats.poisson.logpmf(y, EXTRA * np.exp(eta))),
@@ -166,7 +168,8 @@ FAMILIES = [
     ("weibull", TIMES, "", [10], "variant=1", lambda y, eta: stats.weibull_min.logpdf(y, np.e, scale=np.exp(-eta))),
     ("loglogistic", TIMES, "", [1], "", lambda y, eta: stats.fisk.logpdf(y, np.e, scale=np.exp(eta / np.e))),
     ("exponential.surv", TIMES, "", [], "", lambda y, eta: _censored(stats.expon(scale=np.exp(-eta)), y)),
-    ("weibullsurv", TIMES, "", [10], "", lambda y, eta: _censored(stats.weibull_min(np.e, scale=np.exp(-eta / np.e)), y)),
+    ("weibullsurv", TIMES, "", [10], "",
+     lambda y, eta: _censored(stats.weibull_min(np.e, scale=np.exp(-eta / np.e)), y)),
     ("lognormalsurv", TIMES, "", [0], "", lambda y, eta: _censored(stats.lognorm(1, scale=np.exp(eta)), y)),
     ("loglogisticsurv", TIMES, "", [1], "variant=1", lambda y, eta: _censored(stats.fisk(np.e, scale=np.exp(-eta)), y)),
 ]  # fmt: skip

@@ -79,8 +79,7 @@ class Rowwise(NamedTuple):
     variance: Array  # of the same
     log_mean: Array  # of its density
     left_out: Array  # its log density given all other rows
-    below: Array  # the chance, given all other rows, of a lower response
-    up_to: Array  # and that of one no higher
+    chances: Callable[[], Array]  # given all other rows: of a lower response, and of one no higher. They are slow.
 
 
 def even_normals(rng: np.random.Generator, rows: int, count: int) -> Array:

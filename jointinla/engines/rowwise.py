@@ -1,5 +1,6 @@
 """How well each row is predicted given theta: with all the data, and with that row left out."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,8 @@ def assemble(
         if outcome.gaussian:
             found.append(_gaussian(outcome, residuals[0][rows], residuals[1][rows], parameters[0]))
         elif others:
-            found.append(_other(outcome, Others(*(part[rows] for part in others)), parameters))
+            own = Others(*(part[rows] for part in others))
+            found.append(Rowwise(*own[:5], partial(_chances, outcome, own, parameters)))
     return found
 
 
@@ -60,21 +62,19 @@ def _gaussian(outcome: Outcome, miss: Array, variance: Array, sigma: Array) -> R
     z, leverage = miss / sigma, variance / sigma**2
     square, wider = z * z, 1 + leverage
     freedom = np.where(leverage < 1 - _LEAST_FREEDOM, 1 - leverage, np.nan)
-    below = ndtr(-z / np.sqrt(freedom))
     return Rowwise(
         outcome.working[:, None] + miss,
         constant - (square + leverage) / 2,
         leverage * (square + leverage / 2),
         constant - (np.log(wider) + square / wider) / 2,
         constant + (np.log(freedom) - square / freedom) / 2,
-        below,
-        below,
+        lambda: np.array([ndtr(-z / np.sqrt(freedom))] * 2),
     )
 
 
-def _other(outcome: Outcome, own: Others, parameters: Array) -> Rowwise:
+def _chances(outcome: Outcome, own: Others, parameters: Array) -> Array:
     """The thetas share one set of normal quantiles between them, a mirrored pair each."""
     points = own.centre.shape[1]
     step = np.sqrt(np.maximum(own.spread, 0)) * np.abs(lattice.normals(1, lattice.power_of_two(2 * points))[0, :points])
     ends = [outcome.family.cdf_if_any(outcome.columns, own.centre + sign * step, *parameters) for sign in (1, -1)]
-    return Rowwise(*own[:5], *np.mean(ends, axis=0))
+    return np.asarray(np.mean(ends, axis=0))

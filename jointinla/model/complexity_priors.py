@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import polyvander
 from scipy.special import betaln, digamma, gamma, polygamma, zeta
 
 from jointinla.model.arrays import Array
@@ -43,8 +44,8 @@ class PCSize(Penalised):
     @staticmethod
     def distance(value: Array) -> Curve:
         n = np.minimum(value, 100)
-        exact = np.log(n) - digamma(n), 1 / n - polygamma(1, n), -1 / n**2 - polygamma(2, n)
-        series = _in_reciprocal(Polynomial([0, 1 / 2, 1 / 12, 0, -1 / 120, 0, 1 / 252]), np.maximum(value, 100))
+        exact = np.log(n) - digamma(n), 1 / n - zeta(2, n), 2 * zeta(3, n) - 1 / n**2
+        series = _in_reciprocal([0, 1 / 2, 1 / 12, 0, -1 / 120, 0, 1 / 252], np.maximum(value, 100))
         return _root(np.where(value < 100, exact, series))
 
 
@@ -65,7 +66,7 @@ class PCDegrees(Penalised):
             -(df + 1) / 4 * second - 0.5 / (df - 2),
             -second / 4 - (df + 1) / 8 * third + 0.5 / (df - 2) ** 2,
         )
-        series = Polynomial([0, 0, 3 / 4, 3 / 2, 17 / 8, 29 / 10, 61 / 12, 145 / 14])
+        series = [0, 0, 3 / 4, 3 / 2, 17 / 8, 29 / 10, 61 / 12, 145 / 14]
         return _root(np.where(value < 100, exact, _in_reciprocal(series, np.maximum(value, 100))))
 
 
@@ -106,7 +107,7 @@ class PCFromZero(Penalised):
     def distance(value: Array) -> Curve:
         r = np.where(near := np.abs(value) < 1e-3, 0.5, value)
         far = np.sign(r) * np.array(_root((-np.log1p(-r * r) / 2, r / (1 - r * r), (1 + r * r) / (1 - r * r) ** 2)))
-        distance, slope, bend = np.where(near, _curve(Polynomial([0, 1, 0, 1 / 4]), value), far)
+        distance, slope, bend = np.where(near, _curve([0, 1, 0, 1 / 4], value), far)
         return distance, slope, bend
 
 
@@ -129,22 +130,23 @@ def _root(divergence: Curve | Array) -> Curve:
     return distance, slope / distance, (bend - (slope / distance) ** 2) / distance
 
 
-def _curve(series: Polynomial, x: Array) -> Curve:
-    return series(x), series.deriv()(x), series.deriv(2)(x)
+def _curve(series: list[float], x: Array) -> Curve:
+    powers, k = polyvander(x, len(series) - 1).reshape(*np.shape(x), len(series)), np.arange(len(series))
+    return powers @ series, powers[..., :-1] @ (k * series)[1:], powers[..., :-2] @ (k * (k - 1) * series)[2:]
 
 
-def _in_reciprocal(series: Polynomial, value: Array) -> Curve:
+def _in_reciprocal(series: list[float], value: Array) -> Curve:
     """Where the closed form cancels to rounding error."""
     found, slope, bend = _curve(series, x := 1 / value)
     return found, -slope * x**2, (bend * x + 2 * slope) * x**3
 
 
-def _shape_near_one() -> Polynomial:
+def _shape_near_one() -> list[float]:
     """The distance as a series in u = 1 / shape - 1, from those of log gamma(2 + u) and log(1 + u)."""
     log_gamma = Polynomial([0, 1 - np.euler_gamma, *((-1) ** k * (zeta(k) - 1) / k for k in (2, 3, 4))])
     whole = sum(log_gamma**k / math.factorial(k) for k in (1, 2, 3, 4))
     a, b, c = (whole + Polynomial([0, 0, 1 / 2, -1 / 3, 1 / 4])).coef[2:5]
-    return math.sqrt(2 * a) * Polynomial([0, 1, b / a / 2, c / a / 2 - (b / a) ** 2 / 8])
+    return [math.sqrt(2 * a) * own for own in (0, 1, b / a / 2, c / a / 2 - (b / a) ** 2 / 8)]
 
 
 _SHAPE_NEAR_ONE = _shape_near_one()

@@ -22,7 +22,7 @@ class Checking(Result):
 
         Lower is better for those. The log marginal likelihood `mlik` belongs to the whole model, and higher is better.
         """
-        scores, names = self.scores, list(self.model.observed)
+        scores, names = self.scores(), list(self.model.observed)
         if "total" in names:
             raise ArgumentError("The last row of the criteria is called 'total'. Give that sub-model another name.")
         starts = np.cumsum([0, *map(observation_count, self.model.model.outcomes[:-1])])
@@ -47,7 +47,7 @@ class Checking(Result):
             require_choice("sub-model", outcome, self.model.observed)
         if by is not None:
             return subjects_out(self.written, self.posterior, self._refits, by, outcome)
-        scores, table = self.scores, self.model.rows[["outcome", "row"]]
+        scores, table = self.scores(chances=True), self.model.rows[["outcome", "row"]]
         share = np.random.default_rng(0).random(len(table))
         table = table.assign(
             cpo=np.exp(scores.log_cpo),
@@ -59,15 +59,26 @@ class Checking(Result):
         )
         return table if outcome is None else table[table["outcome"] == outcome]
 
+    def scores(self, chances: bool = False) -> Scores:
+        """Distribution functions can cost more than all the rest, so `below` and `up_to` need `chances`."""
+        return self._all_scores if chances or "_all_scores" in vars(self) else self._quick_scores
+
     @cached_property
+    def _all_scores(self) -> Scores:
+        return self._score(chances=True)
+
+    @cached_property
+    def _quick_scores(self) -> Scores:
+        return self._score(chances=False)
+
     @serial_blas
-    def scores(self) -> Scores:
+    def _score(self, chances: bool) -> Scores:
         model, posterior, refits = self.model.model, self.posterior, self._refits
         plain = [not isinstance(own, Piecewise) for own in model.outcomes]
         of_outcome = np.repeat(np.arange(len(plain)), list(map(observation_count, model.outcomes)))
         table = np.empty((len(Scores._fields), len(of_outcome)))
         if any(plain):
-            table[:, np.array(plain)[of_outcome]] = score_rows(model, posterior, refits, plain)
+            table[:, np.array(plain)[of_outcome]] = score_rows(model, posterior, refits, plain, chances)
         for j, own in enumerate(model.outcomes):
             if isinstance(own, Piecewise):
                 table[:, of_outcome == j] = score_records(self.written, own, posterior, refits, self.latent)

@@ -17,6 +17,8 @@ _CELLS = 2**24
 _FINER_DRAWS, _FINER_CELLS = (4096, 2048), 2**22
 _EFFECT_POINTS = 32, 256  # the least and the most thetas that the random effects are mixed over
 _EFFECT_CELLS, _EFFECT_SECONDS = 2e6, 1.0
+_COSTLY = 2e-5  # seconds for one theta, from which a few are tried first
+_MOST_BETWEEN = 1.5  # a few will do if a node's variance between thetas is at most so many times that within one
 
 
 class Draws(NamedTuple):
@@ -71,6 +73,11 @@ class Result:
         """Some thetas, and at each the moments of every node after the coefficients."""
         model, conditional = self.model.model, self.posterior.conditional
         nodes = model.nodes - len(model.coefficients.parameters)
-        count = min(_EFFECT_CELLS / nodes, _EFFECT_SECONDS / max(conditional.cost, 1e-9))
-        points = self.posterior.points.thinned(int(np.clip(count, *_EFFECT_POINTS)))
-        return points, conditional.effects(points.theta)
+        affordable = min(_EFFECT_CELLS / nodes, _EFFECT_SECONDS / max(conditional.cost, 1e-9))
+        most, few = int(np.clip(affordable, *_EFFECT_POINTS)), 32 * max(2, -(-len(self.posterior.points.theta) // 2))
+        for count in [few] * (2 * few <= most and conditional.cost > _COSTLY) + [most]:
+            points = self.posterior.points.thinned(count)
+            moments = conditional.effects(points.theta)
+            if (moments.mean.var(axis=1) <= _MOST_BETWEEN * moments.variance.mean(axis=1)).all():
+                break
+        return points, moments

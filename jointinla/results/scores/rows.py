@@ -31,8 +31,10 @@ class Scores(NamedTuple):
     up_to: Array
 
 
-def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits, wanted: Sequence[bool]) -> Scores:
-    """For the rows of the outcomes that are `wanted`."""
+def score_rows(
+    model: Model, posterior: Posterior, refits: leave_out.Refits, wanted: Sequence[bool], chances: bool
+) -> Scores:
+    """For the rows of the outcomes that are `wanted`. Without `chances`, `below` and `up_to` are NaN."""
     chosen = np.flatnonzero(np.repeat(wanted, np.diff(model.row_starts)))
     outcomes, rows, size = list(compress(model.outcomes, wanted)), len(chosen), len(posterior.points.theta)
     # The fewer the rows, the more each one's scores change over the posterior, and the less a theta costs.
@@ -42,33 +44,16 @@ def score_rows(model: Model, posterior: Posterior, refits: leave_out.Refits, wan
     # Each part costs a pass over the field. That is little for Gaussian rows, and keeps their arrays in the cache.
     count = min(_MOST_PARTS, -(-rows // _ROWS_AT_ONCE)) if all(own.gaussian for own in model.outcomes) else 1
     with np.errstate(all="ignore"):
-        found = [_averages(model, posterior, refits, theta, own) for own in np.array_split(chosen, count)]
-        predictor, mean, p_waic, fit, log_cpo, below, up_to = np.hstack(found)
+        found = [_Rows(model, posterior, refits, own, chances).averages(theta) for own in np.array_split(chosen, count)]
+        predictor, mean, p_waic, fit, log_cpo, *ends = np.hstack(found)
+    below, up_to = _tidied(outcomes, log_cpo, *ends) if chances else np.full((2, rows), np.nan)
     values = model.scalar_values(posterior.mode[:, None])
     by_outcome = zip(
         outcomes, np.split(predictor[:, None], np.cumsum([len(own.response) for own in outcomes])), strict=False
     )
     plugged = np.concatenate([outcome.log_density(own, values)[:, 0] for outcome, own in by_outcome])
     p_dic = 2 * (plugged - mean)
-    return Scores(
-        p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, *_tidied(outcomes, log_cpo, below, up_to)
-    )
-
-
-def _averages(model: Model, posterior: Posterior, refits: leave_out.Refits, theta: Array, rows: Array) -> Array:
-    """The fields of `Rowwise`, with theta integrated out."""
-    rowwise, first = posterior.conditional.rowwise(_by_outcome(model, rows)), leave_out.Reweighting()
-    sums, centre = np.zeros((4, len(rows))), np.zeros((len(rows), 1))
-    for batch in chunks(theta.shape[1], len(rows), _CELLS_AT_ONCE, _BATCH):
-        own = _joined(rowwise(theta[:, batch]))
-        centre = centre if batch.start else own.mean[:, :1]
-        level = own.mean - centre
-        parts = own.predictor, level, level * level + own.variance, np.exp(own.log_mean - centre)
-        sums += np.array([part.sum(axis=1) for part in parts]) / theta.shape[1]
-        first.add(np.array(own[-3:]))
-    (predictor, level, square, density), centre = sums, centre[:, 0]
-    left_out = leave_out.settle(first, _Rows(model, posterior, refits, rows))
-    return np.vstack([predictor, centre + level, square - level**2, centre + np.log(density), left_out])
+    return Scores(p_dic - 2 * mean, p_dic, 2 * (p_waic - fit), p_waic, log_cpo, below, up_to)
 
 
 def _tidied(outcomes: Sequence[Outcome], log_cpo: Array, below: Array, up_to: Array) -> tuple[Array, Array]:
@@ -80,8 +65,26 @@ def _tidied(outcomes: Sequence[Outcome], log_cpo: Array, below: Array, up_to: Ar
 
 
 class _Rows:
-    def __init__(self, model: Model, posterior: Posterior, refits: leave_out.Refits, rows: Array) -> None:
-        self._model, self._posterior, self._refits, self._rows = model, posterior, refits, rows
+    def __init__(self, model: Model, posterior: Posterior, refits: leave_out.Refits, rows: Array, chances: bool):
+        self._model, self._posterior, self._refits, self._rows, self._chances = model, posterior, refits, rows, chances
+
+    def averages(self, theta: Array) -> Array:
+        """The fields of `Rowwise`, with theta integrated out."""
+        rowwise, first = (
+            self._posterior.conditional.rowwise(_by_outcome(self._model, self._rows)),
+            leave_out.Reweighting(),
+        )
+        sums, centre = np.zeros((4, len(self._rows))), np.zeros((len(self._rows), 1))
+        for batch in chunks(theta.shape[1], len(self._rows), _CELLS_AT_ONCE, _BATCH):
+            own = _joined(rowwise(theta[:, batch]))
+            centre = centre if batch.start else own.mean[:, :1]
+            level = own.mean - centre
+            parts = own.predictor, level, level * level + own.variance, np.exp(own.log_mean - centre)
+            sums += np.array([part.sum(axis=1) for part in parts]) / theta.shape[1]
+            first.add(self._left_out(own))
+        (predictor, level, square, density), centre = sums, centre[:, 0]
+        left_out = leave_out.settle(first, self)
+        return np.vstack([predictor, centre + level, square - level**2, centre + np.log(density), left_out])
 
     def log_posterior(self, draws: Array) -> Array:
         return self._posterior.conditional.log_density(draws)
@@ -91,19 +94,22 @@ class _Rows:
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
         rowwise = self._posterior.conditional.rowwise(_by_outcome(self._model, self._rows[units]))
-        return lambda theta: np.array(_joined(rowwise(theta))[-3:])
+        return lambda theta: self._left_out(_joined(rowwise(theta)))
 
     def refit(self, unit: int) -> Array:
         model, chosen = self._model, _by_outcome(self._model, self._rows[[unit]])
         kept = [np.delete(np.arange(len(own.response)), rows) for own, rows in zip(model.outcomes, chosen, strict=True)]
         log_density, rest = self._refits.without(kept)
-        if rest is None:
-            return np.array([log_density, np.nan, np.nan])
+        if rest is None or not self._chances:
+            return np.array([log_density, *[np.nan, np.nan] * self._chances])
         (row,) = (outcome.keep(rows) for outcome, rows in zip(model.outcomes, chosen, strict=True) if len(rows))
         theta = rest.draws.matched(_MANY)
         values, nodes = model.scalar_values(theta), rest.conditional.draw(theta, np.random.default_rng(0))
         ends = row.family.cdf_if_any(row.columns, row.predictor(nodes, values), *values[list(row.scalars)])
         return np.array([log_density, *np.mean(ends, axis=(1, 2))])
+
+    def _left_out(self, own: Rowwise) -> Array:
+        return np.vstack([own.left_out[None], own.chances()]) if self._chances else own.left_out[None]
 
 
 def _by_outcome(model: Model, rows: Array) -> list[Array]:
@@ -114,4 +120,5 @@ def _by_outcome(model: Model, rows: Array) -> list[Array]:
 
 
 def _joined(found: list[Rowwise]) -> Rowwise:
-    return Rowwise(*map(np.concatenate, zip(*found, strict=True)))
+    *arrays, chances = zip(*found, strict=True)
+    return Rowwise._make([*map(np.concatenate, arrays), lambda: np.concatenate([own() for own in chances], axis=1)])

@@ -9,7 +9,7 @@ from jointinla.model.priors import LOG_2PI
 from jointinla.results.fit import Fit
 from jointinla.results.scores.rows import Scores
 from jointinla.rinla.plan import Plan
-from jointinla.rinla.results.named import Named
+from jointinla.rinla.results.named import Later, Named
 
 
 class MarginalLikelihood(NamedTuple):
@@ -21,14 +21,11 @@ class MarginalLikelihood(NamedTuple):
 
 class Criteria:
     def __init__(self, plan: Plan, fit: Fit) -> None:
-        self._count, self._family = len(plan.likelihoods), np.full(len(plan.link), np.nan)
-        table, starts = np.full((len(Scores._fields), len(plan.link)), np.nan), fit.model.model.row_starts
+        self._plan, self._fit, self._count = plan, fit, len(plan.likelihoods)
+        self._rows, self._family = self._laid_out(fit.scores()), np.full(len(plan.link), np.nan)
         for number, own in enumerate(plan.likelihoods, 1):
-            if own.outcome is not None:
-                scores = Scores(*(part[starts[own.outcome] : starts[own.outcome + 1]] for part in fit.scores))
-                table[:, own.rows] = scores if own.noise is None else _of_pseudo_observations(scores, own.noise)
-                self._family[own.rows] = number
-        self._rows, self._seen = Scores(*table), ~np.isnan(self._family)
+            self._family[own.rows] = number
+        self._seen = ~np.isnan(self._family)
 
     def dic(self) -> Named:
         rows, family = self._rows, self._family[self._seen].astype(int) - 1
@@ -45,10 +42,19 @@ class Criteria:
 
     def cpo(self) -> Named:
         failure = np.where(self._seen, ~np.isfinite(self._rows.log_cpo), np.nan)
-        return Named.of("cpo", {"cpo": np.exp(self._rows.log_cpo), "pit": self._rows.up_to, "failure": failure})
+        pit = Later(lambda: self._laid_out(self._fit.scores(chances=True)).up_to)
+        return Named.of("cpo", {"cpo": np.exp(self._rows.log_cpo), "pit": pit, "failure": failure})
 
     def po(self) -> Named:
         return Named.of("po", {"po": np.exp(self._rows.p_waic - self._rows.waic / 2)})
+
+    def _laid_out(self, of_model: Scores) -> Scores:
+        table, starts = np.full((len(of_model), len(self._plan.link)), np.nan), self._fit.model.model.row_starts
+        for own in self._plan.likelihoods:
+            if own.outcome is not None:
+                scores = Scores(*(part[starts[own.outcome] : starts[own.outcome + 1]] for part in of_model))
+                table[:, own.rows] = scores if own.noise is None else _of_pseudo_observations(scores, own.noise)
+        return Scores(*table)
 
 
 def _of_pseudo_observations(solved: Scores, noise: float) -> Scores:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from jointinla.errors import ArgumentError, some, suggest
 
@@ -16,6 +16,12 @@ class NoSuchItem(ArgumentError, AttributeError, KeyError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class Later(NamedTuple):
+    """An item that is slow to work out."""
+
+    value: Callable[[], Any]
 
 
 class Named(Mapping[str, Any]):
@@ -70,4 +76,4 @@ class Named(Mapping[str, Any]):
 
 
 def _copy_of(values: Sequence[Any], position: int) -> Any:
-    return copy(values[position])
+    return own.value() if isinstance(own := values[position], Later) else copy(own)

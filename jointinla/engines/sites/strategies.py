@@ -69,12 +69,21 @@ def nudged(
             groups += [(node, every) for node in own[:, None]]
         else:  # a node in a smooth stretch pools many rows, and is nearly normal; any other accounts for its own rows
             groups += [(own[colour::colours], touched[own[colour::colours]] > 0) for colour in range(colours)]
-    for chosen, rows in groups:
-        signs = (-1.0) ** np.arange(len(chosen))[:, None]
-        system.on_nodes.linear[chosen] = signs / sd[chosen]
-        moves = system.means(sites)[1] - eta
-        system.on_nodes.linear[chosen] = 0
-        yield chosen, signs, rows, moves
+    count = eta.shape[1]
+    together = max(1, min(system.width // count, len(groups)))  # so that few thetas still fill the solver's lanes
+    columns = np.tile(np.arange(count), together)
+    if together > 1:
+        system, sites = system.take(columns), Sites(*(own[:, columns] for own in sites))
+    for first in range(0, len(groups), together):
+        turn = [
+            (chosen, (-1.0) ** np.arange(len(chosen))[:, None], rows, slice(j * count, (j + 1) * count))
+            for j, (chosen, rows) in enumerate(groups[first : first + together])
+        ]
+        for chosen, signs, _, own in turn:
+            system.on_nodes.linear[chosen, own] = signs / sd[chosen]
+        moved = system.means(sites)[1]
+        system.on_nodes.linear[:] = 0
+        yield from ((chosen, signs, rows, moved[:, own] - eta) for chosen, signs, rows, own in turn)
 
 
 def full_laplace(laplace: SiteLaplace, theta: Array, nodes: slice) -> Array:

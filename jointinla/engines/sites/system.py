@@ -65,9 +65,16 @@ class System:
         return likelihood.at(task, eta + likelihood.working[:, None], self.shared, weights)
 
     def weights(self, sites: Sites) -> Array:
-        of_rows = -2 * self._linear[:, None] * sites.linear, self._square[:, None] * sites.precision
-        of_nodes = -2 * self.on_nodes.linear, self.on_nodes.precision
-        return np.concatenate([self.weighing.weights, *of_rows[0], *of_rows[1], *of_nodes])
+        pairs = [(1, self.weighing.weights), *((-2 * own, sites.linear) for own in self._linear)]
+        pairs += [
+            *((own, sites.precision) for own in self._square),
+            (-2, self.on_nodes.linear),
+            (1, self.on_nodes.precision),
+        ]
+        found, start = np.empty((self.structure.forms.count, self._theta.shape[1])), 0
+        for factor, values in pairs:  # written in place, as these are the largest arrays of a sweep
+            np.multiply(factor, values, out=found[start : (start := start + len(values))])
+        return found
 
     def integrate(self, sites: Sites, probes: Any) -> tuple[Array, Array]:
         """The log integral of the Gaussian part times the sites, and the probes' expectations."""

@@ -80,7 +80,7 @@ def test_expectation_propagation_mends_the_laplace_approximation_of_a_crossed_mo
 @pytest.mark.parametrize("name", ["intercept", "joint", "copy", "censored"])
 def test_gradient_of_expectation_propagation_equals_differences(name):
     propagated = SiteLaplace(GaussianField(build(name)), "auto").by(Propagation)
-    propagated.settle(propagated.initial())
+    propagated.settle(propagated.initial(), 0.1 * np.eye(len(propagated.initial())))
     thetas = around(propagated.initial())
     expected = dense.differences(propagated.log_density, thetas, 1e-2)
     assert propagated.gradient(thetas)[1] == pytest.approx(expected, abs=0.05)  # the sites stop short of their limit

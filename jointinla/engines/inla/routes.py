@@ -119,7 +119,7 @@ def settled(laplace: SiteLaplace, propagate: bool, report: Report) -> tuple[Site
     if propagate:
         report("expectation propagation")
         modes = polish(laplace := laplace.by(Propagation), modes)
-    laplace.settle(modes[0].theta)
+    laplace.settle(modes[0].theta, modes[0].root)
     return laplace, modes
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ Method = type[Newton] | type[Propagation]
 
 _SOLVES = 6
 _SECONDS_PER_ROW = 6e-8  # in each solve
+_STEP, _REACH = 1.5, 3.0  # in posterior sds: over which the sites' trend is measured, and followed
+
+
+class _Trend(NamedTuple):
+    centre: Array
+    whitener: Array
+    slopes: Array  # of the sites' two terms, by row and whitened coordinate
 
 
 class SiteLaplace(Laplace):
@@ -32,6 +39,7 @@ class SiteLaplace(Laplace):
     def __init__(self, field: GaussianField, solver: str) -> None:
         self.structure = Structure(field)
         self.method: Method = Newton
+        self._trend: _Trend | None = None
         super().__init__(field, solver, self.structure.forms)
         self.cost = _SOLVES * (self.solver.cost + _SECONDS_PER_ROW * self.structure.rows)
         system = self.system(self.initial()[:, None])
@@ -45,12 +53,19 @@ class SiteLaplace(Laplace):
         other.method, other._record = method, -np.inf
         return other
 
-    def settle(self, theta: Array) -> None:
-        """Sites creep along a separated coefficient, so later fits must start from where they end."""
+    def settle(self, theta: Array, root: Array) -> None:
+        """Sites creep along a separated coefficient, so later fits must start from where they end.
+
+        They also follow their trend around this theta, whose spread is `root`. That saves most thetas a sweep.
+        """
         self._record = np.inf
         if self.method is Propagation:
+            system = self.system(theta[:, None] + _STEP * np.hstack([root, -root, np.zeros((len(theta), 1))]))
             with np.errstate(all="ignore"):
-                self._start = Propagation(self.system(theta[:, None]), self._start, thorough=True).sites
+                sites = np.array(Propagation(system, self.start(system), thorough=True).sites)
+                up, down, centre = np.split(sites, [len(theta), 2 * len(theta)], axis=-1)
+                slopes = np.nan_to_num(up - down) / (2 * _STEP)
+            self._start, self._trend = Sites(*centre), _Trend(theta[:, None], np.linalg.inv(root), slopes)
 
     def system(self, theta: Array) -> System:
         return System(self.structure, self.solver, self._probes, theta)
@@ -59,8 +74,13 @@ class SiteLaplace(Laplace):
         return self.method(system, self.start(system))
 
     def start(self, system: System) -> Sites:
-        columns = len(system.weighing.log_constant)
-        return Sites(*(np.repeat(part, columns, axis=1) for part in self._start))
+        if self._trend is None:
+            return Sites(*(np.repeat(part, system.theta.shape[1], axis=1) for part in self._start))
+        centre, whitener, slopes = self._trend
+        linear, precision = slopes @ np.clip(whitener @ (system.theta - centre), -_REACH, _REACH)
+        # A site moves as a whole, and no further than leaves it some precision.
+        share = 1 / np.maximum(1, -1.25 * precision / (self._start.precision + 1e-300))
+        return Sites(self._start.linear + share * linear, self._start.precision + share * precision)
 
     def rowwise(self, chosen: list[Array] | None = None) -> Callable[[Array], list[Rowwise]]:
         outcomes, places = rowwise.outcomes_of(self.model, chosen)

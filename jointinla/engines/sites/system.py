@@ -49,14 +49,14 @@ class Probes(NamedTuple):
 class System:
     def __init__(self, structure: Structure, solver: Solver, probes: Probes, theta: Array) -> None:
         self.structure, self.probes, self._solver = structure, probes, solver
-        self._theta, self.width = theta, solver.width
+        self.theta, self.width = theta, solver.width
         self.weighing = structure.field.weigh(theta)
         self.shared = structure.likelihood.shared(self.weighing.values)
         self._linear, self._square = structure.predictors.weights(self.weighing.values)
         self.on_nodes = Sites(*np.zeros((2, structure.field.model.nodes, theta.shape[1])))
 
     def take(self, columns: Array) -> "System":
-        other = System(self.structure, self._solver, self.probes, self._theta[:, columns])
+        other = System(self.structure, self._solver, self.probes, self.theta[:, columns])
         other.on_nodes = Sites(*(part[:, columns] for part in self.on_nodes))
         return other
 
@@ -71,7 +71,7 @@ class System:
             (-2, self.on_nodes.linear),
             (1, self.on_nodes.precision),
         ]
-        found, start = np.empty((self.structure.forms.count, self._theta.shape[1])), 0
+        found, start = np.empty((self.structure.forms.count, self.theta.shape[1])), 0
         for factor, values in pairs:  # written in place, as these are the largest arrays of a sweep
             np.multiply(factor, values, out=found[start : (start := start + len(values))])
         return found

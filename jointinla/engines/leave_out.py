@@ -6,6 +6,7 @@ taken, then draws that are moved toward that posterior, and at last the model is
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Protocol
@@ -40,7 +41,7 @@ class Reweighting:
     """Running sums over batches of draws."""
 
     def __init__(self) -> None:
-        self._count, self._top = 0, np.array(-np.inf)
+        self.count, self._top = 0, np.array(-np.inf)
         self._sums = self._squares = np.array(0.0)
 
     def add(self, found: Array, log_ratio: Array | float = 0.0) -> None:
@@ -54,15 +55,20 @@ class Reweighting:
             )
             self._sums, self._top = self._sums * shrink + sums, top
             self._squares = self._squares * shrink**2 + np.einsum("ub,ub->u", weights, weights)
-        self._count += found.shape[-1]
+        self.count += found.shape[-1]
+
+    def of(self, units: Array) -> "Reweighting":
+        other = copy(self)
+        other._top, other._sums, other._squares = self._top[units], self._sums[:, units], self._squares[units]
+        return other
 
     @property
     def answer(self) -> Array:
-        return np.vstack([-self._top - np.log(self._sums[0] / self._count), self._sums[1:] / self._sums[0]])
+        return np.vstack([-self._top - np.log(self._sums[0] / self.count), self._sums[1:] / self._sums[0]])
 
     @property
     def unsure(self) -> Array:
-        return np.asarray(~(self._squares / self._sums[0] ** 2 - 1 / self._count <= MOST_ERROR**2))
+        return np.asarray(~(self._squares / self._sums[0] ** 2 - 1 / self.count <= MOST_ERROR**2))
 
 
 @np.errstate(all="ignore")  # draws that are moved too far have no density
@@ -71,8 +77,9 @@ def settle(first: Reweighting, question: Question) -> Array:
     answer, units = first.answer, np.flatnonzero(first.unsure)
     if not len(units):
         return answer
-    draws, second = question.many_draws(), Reweighting()
-    second.add(found := question.evaluate(units)(draws))
+    draws, second = question.many_draws(), first.of(units)
+    more = max(draws.shape[1] - first.count, draws.shape[1] // 2)  # the first draws still count
+    second.add(found := question.evaluate(units)(draws[:, :more]))
     answer[:, units] = second.answer
     heights = cache(lambda count: question.log_posterior(draws[:, :count]))
     for unit, logs in zip(units[second.unsure], -found[0, second.unsure], strict=True):

@@ -90,7 +90,7 @@ class Subjects:
 
     def draws(self, count: int) -> Array:
         theta = self._posterior.draws.matched(count)
-        hyper, shared, rng = theta[: len(self._model.initial())], self._of_node < 0, np.random.default_rng(0)
+        hyper, shared, rng = theta[: len(self._model.initial())], self._of_node < 0, np.random.default_rng(count)
         if shared.sum() == len(self._model.coefficients.parameters) == len(theta) - len(hyper):
             return theta  # the engine drew the coefficients too
         batches = np.array_split(theta, -(-count // _FEW), axis=1)

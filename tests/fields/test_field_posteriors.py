@@ -11,6 +11,8 @@ from scipy.special import gammaln, logsumexp
 import jointinla as ji
 from jointinla.engines.field import GaussianField
 from jointinla.engines.laplace import Laplace
+from jointinla.engines.sites.influence import influences
+from jointinla.engines.sites.step import SiteLaplace
 from jointinla.model import fields
 from jointinla.model.domains import CORRELATION
 from jointinla.model.fields import Margin
@@ -126,3 +128,17 @@ def test_small_counts_on_a_graph_match_importance_sampling():
     true_sd = np.sqrt((field - mean[:, None]) ** 2 @ weights)
     assert np.abs((found.mean.mean(axis=1) - mean) / true_sd).max() < 0.1
     assert np.sqrt(found.variance.mean(axis=1) + found.mean.var(axis=1)) == pytest.approx(true_sd, rel=0.1)
+
+
+def test_a_field_has_the_covariances_of_nudging_one_node_at_a_time():
+    rng, ring = np.random.default_rng(0), np.roll(np.eye(9), 1, axis=0)
+    data = {"region": np.arange(27) % 9 + 1, "x": rng.poisson(2, 27), "y": rng.poisson(1, 27)}
+    formula = "x ~ f(region, model='bym2', graph=W); y ~ f(copy='x', scaled=True)"
+    laplace = SiteLaplace(
+        GaussianField(ji.build(formula, data, family="poisson", env={"W": ring + ring.T}).model), "auto"
+    )
+    system = laplace.system(laplace.initial()[:, None] + [0, 0.4])
+    sites, field = laplace.fit_sites(system).sites, slice(2, laplace.model.nodes)
+    (together,) = influences(system, sites, field, colours=2)
+    each = np.array([own.moves for own in influences(system, sites, field, colours=18)])
+    np.testing.assert_allclose(together.moves, each[together.sums.tocoo().row, together.rows], atol=1e-8)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from jointinla.engines.sites.corrected import Corrected
+from jointinla.engines.sites.influence import influences
 from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.strategies import nudged, simplified_laplace
+from jointinla.engines.sites.strategies import simplified_laplace
 from jointinla.engines.weighted import harm
 from jointinla.model.arrays import Array
 
@@ -27,10 +28,10 @@ def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
         fitted = Propagation(system, laplace.start(system))
         third, fourth = fitted.cumulants
         effects = slice(len(laplace.model.coefficients.parameters), laplace.model.nodes)
-        for _, _, rows, moves in nudged(laplace, system, fitted.sites, effects, _COLOURS):
+        for _, rows, moves, sums in influences(system, fitted.sites, effects, _COLOURS):
             cubes = moves * moves * moves
-            for shares, factor in ((third * cubes, 12), (fourth * cubes * moves, 48)):
-                missed += np.sum((rows @ shares) ** 2 - rows @ shares**2, axis=0) / factor
+            for shares, factor in ((third[rows] * cubes, 12), (fourth[rows] * cubes * moves, 48)):
+                missed += np.sum((sums @ shares) ** 2 - abs(sums) @ shares**2, axis=0) / factor
         gap = system.means(fitted.sites)[0] + fitted.log_rest - laplace.by(Newton).log_density(theta)
     return float(harm(gap + missed)), float(harm(0 * gap + missed))
 

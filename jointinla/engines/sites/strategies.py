@@ -1,16 +1,14 @@
 """The latent marginals given theta: the Gaussian one, corrected in its mean, its sd and its skewness."""
 
-from collections.abc import Callable, Iterator
-from functools import reduce
-from operator import add
+from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 
 from jointinla.engines.quadrature import rules
+from jointinla.engines.sites.influence import influences
 from jointinla.engines.sites.step import SiteLaplace
-from jointinla.engines.sites.system import Sites, System
+from jointinla.engines.sites.system import Sites
 from jointinla.model.arrays import Array, chunks
 
 # For some nodes and each theta: the mean's move in sds, the log of the factor on the sd, the skewness, and that
@@ -38,52 +36,10 @@ def simplified_laplace(laplace: SiteLaplace, theta: Array, nodes: slice) -> Arra
     (third, move), sites = fitted.departure(), fitted.sites
     (mean, sd), (moved, _) = system.nodes(sites), system.nodes(sites._replace(linear=sites.linear + move))
     skewness = np.zeros_like(mean)
-    for chosen, signs, rows, moves in nudged(laplace, system, sites, nodes, _COLOURS):
-        skewness[chosen] = signs * (rows @ (third * moves * moves * moves))
+    for own in influences(system, sites, nodes, _COLOURS):
+        skewness[own.nodes] = own.sums @ (third[own.rows] * own.moves * own.moves * own.moves)
     move = (moved - mean) / sd
     return np.array([move, np.zeros_like(sd), skewness, move])[:, nodes]
-
-
-def nudged(
-    laplace: SiteLaplace, system: System, sites: Sites, nodes: slice, colours: int
-) -> Iterator[tuple[Array, Array, sparse.csr_array, Array]]:
-    """Some nodes, with signs and the rows that each accounts for; and the covariances of the predictors with them.
-
-    The covariances are per sd of a node, and are how far a nudge to it moves the predictors. Many levels are nudged
-    at once: they barely feel each other, and alternating signs cancel what they do feel.
-    """
-    model, (mean, sd), eta = laplace.model, system.nodes(sites), system.means(sites)[1]
-    every = sparse.csr_array(np.ones((1, len(eta))))
-    groups = [(np.array([node]), every) for node in range(len(model.coefficients.parameters))[nodes]]
-    designs = [reduce(add, (abs(part.design) for part in own.parts)) for own in laplace.structure.likelihood.outcomes]
-    touched = sparse.csr_array(sparse.vstack(designs).T)
-    for block in (block for block in model.effects if nodes.start <= block.start < nodes.stop):
-        order = np.argsort(mean[block.nodes, 0][:: block.size])  # and not that of their ids
-        for colour in range(min(block.levels, colours)):
-            firsts = block.start + block.size * order[colour::colours]
-            rows = sum(touched[firsts + j] for j in range(block.size)) > 0
-            groups += [(firsts + j, rows) for j in range(block.size)]
-    for field in (field for field in model.fields if nodes.start <= field.start < nodes.stop):
-        own = np.arange(field.start, field.nodes.stop)
-        if len(own) <= colours:
-            groups += [(node, every) for node in own[:, None]]
-        else:  # a node in a smooth stretch pools many rows, and is nearly normal; any other accounts for its own rows
-            groups += [(own[colour::colours], touched[own[colour::colours]] > 0) for colour in range(colours)]
-    count = eta.shape[1]
-    together = max(1, min(system.width // count, len(groups)))  # so that few thetas still fill the solver's lanes
-    columns = np.tile(np.arange(count), together)
-    if together > 1:
-        system, sites = system.take(columns), Sites(*(own[:, columns] for own in sites))
-    for first in range(0, len(groups), together):
-        turn = [
-            (chosen, (-1.0) ** np.arange(len(chosen))[:, None], rows, slice(j * count, (j + 1) * count))
-            for j, (chosen, rows) in enumerate(groups[first : first + together])
-        ]
-        for chosen, signs, _, own in turn:
-            system.on_nodes.linear[chosen, own] = signs / sd[chosen]
-        moved = system.means(sites)[1]
-        system.on_nodes.linear[:] = 0
-        yield from ((chosen, signs, rows, moved[:, own] - eta) for chosen, signs, rows, own in turn)
 
 
 def full_laplace(laplace: SiteLaplace, theta: Array, nodes: slice) -> Array:

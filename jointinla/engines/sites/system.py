@@ -48,7 +48,7 @@ class Probes(NamedTuple):
 
 class System:
     def __init__(self, structure: Structure, solver: Solver, probes: Probes, theta: Array) -> None:
-        self.structure, self.probes, self._solver = structure, probes, solver
+        self.structure, self.probes, self.solver = structure, probes, solver
         self.theta, self.width = theta, solver.width
         self.weighing = structure.field.weigh(theta)
         self.shared = structure.likelihood.shared(self.weighing.values)
@@ -56,7 +56,7 @@ class System:
         self.on_nodes = Sites(*np.zeros((2, structure.field.model.nodes, theta.shape[1])))
 
     def take(self, columns: Array) -> "System":
-        other = System(self.structure, self._solver, self.probes, self.theta[:, columns])
+        other = System(self.structure, self.solver, self.probes, self.theta[:, columns])
         other.on_nodes = Sites(*(part[:, columns] for part in self.on_nodes))
         return other
 
@@ -78,7 +78,7 @@ class System:
 
     def integrate(self, sites: Sites, probes: Any) -> tuple[Array, Array]:
         """The log integral of the Gaussian part times the sites, and the probes' expectations."""
-        log_integral, expected = self._solver.integrate(self.weights(sites), probes)
+        log_integral, expected = self.solver.integrate(self.weights(sites), probes)
         return log_integral + self.weighing.log_constant, expected
 
     def means(self, sites: Sites) -> tuple[Array, Array]:

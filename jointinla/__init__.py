@@ -1,5 +1,8 @@
 """Bayesian joint models of longitudinal data, from one R-style formula."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from jointinla import datasets, plot
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
@@ -27,6 +30,9 @@ from jointinla.model.families import (
 )
 from jointinla.results.comparison import compare
 from jointinla.results.fit import Fit
+
+if TYPE_CHECKING:
+    from jointinla import rinla
 
 __all__ = [
     "INLA",
@@ -61,4 +67,12 @@ __all__ = [
     "datasets",
     "fit",
     "plot",
+    "rinla",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The R-INLA door is loaded on first use, so that other programs start sooner."""
+    if name != "rinla":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("jointinla.rinla")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 
 
 def listed(given: Any) -> list[Any]:

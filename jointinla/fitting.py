@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from jointinla.algebra.simd.compiled import on_first_compile
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
-from jointinla.engines.simd.compiled import on_first_compile
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.model.model import Model
 from jointinla.results.fit import Fit

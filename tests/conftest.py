@@ -17,7 +17,7 @@ settings.load_profile("quick")
 @pytest.fixture
 def factoriser(monkeypatch):
     """Make the sparse solver use its lanes, or else one of the libraries, as it does for large fields."""
-    from jointinla.engines.solvers import cholesky, general
+    from jointinla.algebra.solvers import cholesky, general
 
     def choose(name):
         if name == "cholmod":

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.fields.shape import Shape
 from jointinla.compiler.intervals import cut
@@ -12,7 +13,6 @@ from jointinla.errors import DataError
 from jointinla.formula.latent import Axes, FieldTerm
 from jointinla.formula.syntax import Call, unwrap
 from jointinla.formula.terms import Terms
-from jointinla.model.arrays import Array
 from jointinla.model.families import Coxph, Exponential
 from jointinla.model.families.steps import Stepped
 from jointinla.model.families.survival import records

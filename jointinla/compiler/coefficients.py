@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.priors import COEFFICIENT_WIDTH, Priors
 from jointinla.compiler.separation import find_separation
 from jointinla.errors import DataError, some
-from jointinla.model.arrays import Array
 from jointinla.model.model import Coefficients, Factors, Part
 from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LOG_2PI, Flat, Normal

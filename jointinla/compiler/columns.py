@@ -11,13 +11,13 @@ from formulaic.materializers import PandasMaterializer
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms.contrasts import PolyContrasts, SumContrasts
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, suggest
 from jointinla.formula.evaluation import Evaluator, not_finite, numbers
 from jointinla.formula.syntax import Name, Node, text
 from jointinla.formula.terms import Terms
 from jointinla.formula.values import Categories, level_name
-from jointinla.model.arrays import Array
 
 MOST_COLUMNS = 2_000
 MOST_CROSSED = 6  # categorical variables in one term: finding its full-rank coding takes exponential time

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.fields.series import Series
@@ -23,7 +24,6 @@ from jointinla.compiler.simulation import replicate, simulate_responses
 from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
 from jointinla.model.fields import Field
 from jointinla.model.model import Model

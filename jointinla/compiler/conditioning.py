@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 
 _ALIASED = 1e-11  # the share of a column's length that earlier columns leave unexplained
 _NEARLY_ALIASED = 0.1

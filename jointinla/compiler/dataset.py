@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.tables import NUMBERS, Column, Table, require_distinct
 from jointinla.errors import ArgumentError, DataError, some, suggest
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 
 _TIME_ROUNDING = 1e-12  # relative: `t - lag` must find a visit at exactly that time
 

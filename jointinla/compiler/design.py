@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.columns import ColumnSet, learn_levels, one_category_per_row, one_number_per_row
 from jointinla.compiler.copies import MOST_PATHS, Link, Scale, Target, for_level
 from jointinla.compiler.fields.sites import Sites
@@ -16,7 +17,6 @@ from jointinla.formula.latent import NO_INDEX, Axes, FieldTerm, Index, RandomTer
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import Node, text
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 
 MOST_BY_LEVELS = 50
 

@@ -14,8 +14,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, some
-from jointinla.model.arrays import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, suggest
 from jointinla.formula.latent import Index
-from jointinla.model.arrays import Array
 
 
 class Group:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.baselines import in_pieces
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
@@ -21,7 +22,6 @@ from jointinla.compiler.responses import counted, read_response
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, some
 from jointinla.formula.syntax import names_in, text
-from jointinla.model.arrays import Array
 from jointinla.model.fields import Field, Margin, Scaled
 from jointinla.model.model import Model, Outcome, Part, with_pivot
 from jointinla.model.piecewise import Piecewise, by_row

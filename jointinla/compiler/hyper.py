@@ -10,11 +10,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.rinla_priors import ALIASES, RINLA_PRIORS
 from jointinla.compiler.slots import Slot, precision
 from jointinla.errors import Error, some, suggest
 from jointinla.formula.latent import Copy
-from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
 from jointinla.model.domains import CORRELATION, LOG_PRECISION, REAL, Internal
 from jointinla.model.priors import Prior

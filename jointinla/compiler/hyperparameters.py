@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.copies import Target
 from jointinla.compiler.hyper import FACTOR, Setting, read_block_settings
@@ -16,7 +17,6 @@ from jointinla.compiler.priors import CORRELATION_ETA, FACTOR_WIDTH, Priors
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import text
-from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import CovariancePrior, Separation
 from jointinla.model.domains import REAL, Internal
 from jointinla.model.effects import Effects

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, DataError, some
-from jointinla.model.arrays import Array
 from jointinla.model.families.steps import ROUNDING, interval_of
 
 

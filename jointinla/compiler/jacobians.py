@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.rows import Rows
 from jointinla.errors import Error
 from jointinla.formula.syntax import names_in
-from jointinla.model.arrays import Array
 
 _STEPS = 10.0 ** -np.arange(2, 10)
 _LEAST_ERROR, _MOST_ERROR = 1e-6, 1e-4  # relative; a closer agreement of tiny steps may be a chance of rounding

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.baselines import Baseline
 from jointinla.compiler.copies import Scale, Target
 from jointinla.compiler.dataset import Dataset
@@ -16,7 +17,6 @@ from jointinla.compiler.groups import Group
 from jointinla.compiler.observations import Observations
 from jointinla.errors import FormulaError, some
 from jointinla.formula.latent import RandomTerm
-from jointinla.model.arrays import Array
 from jointinla.model.families import Coxph
 from jointinla.model.model import Factors, Part
 from jointinla.model.parameters import Parameter

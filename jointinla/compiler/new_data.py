@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.tables import Table, read_tables, require_distinct
 from jointinla.errors import ArgumentError, DataError, suggest
-from jointinla.model.arrays import Array
 
 
 class NewData(Dataset):

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields.continued import Continued
 from jointinla.compiler.fields.series import Series
 from jointinla.compiler.new_data import NewData
 from jointinla.errors import DataError
-from jointinla.model.arrays import Array
 
 
 class NewFields:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields.series import Covariances
 from jointinla.compiler.history import History, ids
 from jointinla.compiler.new_fields import NewFields
 from jointinla.errors import DataError
-from jointinla.model.arrays import Array
 from jointinla.model.model import Factors
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Design, Piece
 from jointinla.compiler.groups import require_ids
@@ -18,7 +19,6 @@ from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import is_call, text, unwrap
-from jointinla.model.arrays import Array
 from jointinla.model.families import Family
 from jointinla.model.families.survival import Survival
 

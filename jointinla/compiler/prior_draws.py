@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import special
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.simulation import draw_effects
 from jointinla.errors import ArgumentError, some
 from jointinla.model import priors
-from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
 from jointinla.model.domains import POSITIVE, REAL, Domain
 from jointinla.model.effects import Effects, sds_and_correlations

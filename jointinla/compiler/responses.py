@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler import survival
 from jointinla.compiler.columns import one_number_per_row, per_row
 from jointinla.compiler.rows import Rows
@@ -13,7 +14,6 @@ from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.syntax import Node, is_call, text, unwrap
 from jointinla.formula.values import Categories, level_name
-from jointinla.model.arrays import Array
 from jointinla.model.families import Binomial, Family, Lognormal, LognormalSurvival
 from jointinla.model.families.survival import Survival
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.tables import Table
 from jointinla.errors import DataError
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 
 
 class MissingValues(DataError):

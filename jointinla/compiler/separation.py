@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
-from jointinla.model.arrays import Array
 
 _NEWTON_STEPS = 20
 _NULL = 1e-12  # an eigenvalue of the Gram matrix of some rows, where that of all the rows is the identity

@@ -5,8 +5,8 @@ from numbers import Real
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, some, suggest
-from jointinla.model.arrays import Array
 from jointinla.model.effects import Effects, sds_and_correlations
 from jointinla.model.families.survival import Survival
 from jointinla.model.fields import Field

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.simulation import replicate
-from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.coefficients import require_identified, unbounded, with_prior
 from jointinla.compiler.hyper import Setting
 from jointinla.compiler.hyperparameters import held_coordinates
@@ -15,7 +16,6 @@ from jointinla.compiler.slots import Slot
 from jointinla.compiler.stacked import Labelled, StackedModel
 from jointinla.compiler.stacked_scales import Scales, Seen, Shared
 from jointinla.errors import DataError, some
-from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import CovariancePrior, Separation
 from jointinla.model.effects import Effects
 from jointinla.model.fields import Field

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
-from jointinla.model.arrays import Array
 from jointinla.model.families.base import Spread
 from jointinla.model.model import Factors, Outcome, Part
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.columns import one_number_per_row, per_row
 from jointinla.compiler.design import Design
 from jointinla.compiler.rows import Rows
@@ -14,7 +15,6 @@ from jointinla.errors import DataError, some, suggest
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.syntax import Call, Literal, Node, text
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 from jointinla.model.families.survival import BETWEEN, EVENT, LEFT, RIGHT, records
 
 _ARGUMENTS = "time", "time2", "event", "type"

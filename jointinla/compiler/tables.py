@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_pyarrow_table
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import DataError, some
 from jointinla.formula.values import Categories, level_name
-from jointinla.model.arrays import Array
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")

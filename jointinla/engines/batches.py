@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jointinla.engines.simd.lanes import WIDTH
-from jointinla.model.arrays import Array, chunks
+from jointinla.algebra.arrays import Array, chunks
+from jointinla.algebra.simd.lanes import WIDTH
 
 _CELLS_AT_ONCE = 2**17  # keeps a batch's temporary arrays in the processor's cache
 _LARGE = 2**18  # cells for each theta, from which memory matters more than a second thread

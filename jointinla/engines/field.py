@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Constraints, Forms
 from jointinla.engines.gram import reduce_rows, working_basis
-from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
-from jointinla.model.forms import Constraints, Forms
 from jointinla.model.model import Factors, Model
 from jointinla.model.priors import LOG_2PI
 

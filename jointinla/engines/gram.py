@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
 from jointinla.model.model import Factors, Model, Part
 
 _TRACE = 1e-100

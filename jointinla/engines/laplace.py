@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointinla.engines import rowwise, solvers
+from jointinla.algebra import solvers
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
+from jointinla.engines import rowwise
 from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField
 from jointinla.engines.posterior import Moments, Rowwise, even_normals
 from jointinla.engines.predictors import Predictors
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
 
 
 class Laplace:

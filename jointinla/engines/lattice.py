@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 
 _MOST_KEPT = 2**17  # numbers in one cached array
 _CANDIDATES = 24  # for each component of a generator

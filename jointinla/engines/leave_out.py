@@ -13,10 +13,10 @@ from typing import Protocol
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Posterior
 from jointinla.errors import AccuracyWarning, ConvergenceError
-from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 
 MOST_ERROR = 0.035  # the Monte Carlo error of a log predictive density

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd import lanes, tape
+from jointinla.algebra.simd.compiled import kernel
+from jointinla.algebra.simd.lanes import onward, pointer, spread
+from jointinla.algebra.simd.matrices import fill
+from jointinla.algebra.symbols import Symbol, derivative, symbol, variable
 from jointinla.engines.field import GaussianField
 from jointinla.engines.predictors import Predictors
-from jointinla.engines.simd import lanes, tape
-from jointinla.engines.simd.compiled import kernel
-from jointinla.engines.simd.lanes import onward, pointer, spread
-from jointinla.engines.simd.matrices import fill
-from jointinla.model.arrays import Array
-from jointinla.model.symbols import Symbol, derivative, symbol, variable
 
 ORDERS = 4  # of the derivatives in the predictor, from 0, that a row has room for
 _PREDICTOR = "eta"

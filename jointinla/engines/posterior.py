@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.model import Model
 
 Report = Callable[[str], None]

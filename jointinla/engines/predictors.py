@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
 from jointinla.engines.field import GaussianField, Monomials
 from jointinla.engines.gram import residuals
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
 from jointinla.model.model import Factors, Outcome
 
 

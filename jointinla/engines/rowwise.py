@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.posterior import Rowwise
-from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
 from jointinla.model.model import Model, Outcome
 from jointinla.model.priors import LOG_2PI

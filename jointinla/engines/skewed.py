@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.posterior import Moments
-from jointinla.model.arrays import Array
 
 
 def skewness(moments: Moments) -> Array:

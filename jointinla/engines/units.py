@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.engines.field import GaussianField
 from jointinla.engines.likelihood import Likelihood
 from jointinla.engines.quadrature import rules
 from jointinla.engines.quadrature.blocks import Blocks
 from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.quadrature.placement import TASKS
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.fields.stiff import Stiff
 from jointinla.model.model import Model
 from jointinla.model.priors import LOG_2PI

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import poly as formulaic_poly
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import some
-from jointinla.model.arrays import Array
 
 MOST_COLUMNS = 500
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 
 MOST_BINS = 1_000_000
 _ROUNDING = 1e-12  # of the range: a value on an edge stays in the lower bin, whatever its units

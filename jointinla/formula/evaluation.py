@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import DataError, Error, suggest
 from jointinla.formula.functions import CONTRASTS, FUNCTIONS, OPERATORS, Function
 from jointinla.formula.syntax import Call, Literal, Name, Node, is_call, summands, text
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 
 _LAST_RESORT = {"T": True, "F": False, "pi": math.pi} | {name: name for name in CONTRASTS}
 _RENAMED = {"from": "start", "Boundary_knots": "boundary_knots"}

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import some
 from jointinla.formula import bases, bins
 from jointinla.formula.values import Categories, level_name
-from jointinla.model.arrays import Array
 
 MOST_ELEMENTS = 1_000_000
 CONTRASTS = ("contr.treatment", "contr.sum", "contr.poly")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import DataError, some
-from jointinla.model.arrays import Array
 
 _NUMBER = re.compile(r"\s*[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*")
 _BOUND = re.compile(r"\s*[<>\u2264\u2265]=?" + _NUMBER.pattern)

@@ -9,7 +9,7 @@ from numpy.polynomial import Polynomial
 from numpy.polynomial.polynomial import polyvander
 from scipy.special import betaln, digamma, gamma, polygamma, zeta
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.domains import ABOVE_TWO, CORRELATION, POSITIVE
 from jointinla.model.priors import Prior
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import multigammaln
 
-from jointinla.model.arrays import Array, product, transform, transpose
+from jointinla.algebra.arrays import Array, product, transform, transpose
 from jointinla.model.priors import LKJ, PrecisionGamma, Prior, SampleCorrelation, positive_log_density
 
 Rest = tuple[Array, Callable[[], Array]]  # the value, and its gradient with respect to the root on demand

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from jointinla.model.arrays import Array, invert_lower, product, transform, transpose
+from jointinla.algebra.arrays import Array, invert_lower, product, transform, transpose
+from jointinla.algebra.forms import Forms
 from jointinla.model.covariance_priors import CovariancePrior
-from jointinla.model.forms import Forms
 from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LOG_2PI
 

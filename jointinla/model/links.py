@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.domains import CORRELATION, POSITIVE, REAL, Domain
 from jointinla.model.priors import Prior
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import betaln, hyp2f1, stdtr
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.domains import CORRELATION, POSITIVE, REAL, Domain, Internal
 from jointinla.model.tabulated import tabulate
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.domains import Domain
 
 _POINTS, _ROUNDS = 2001, 4

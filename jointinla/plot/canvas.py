@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, require_choice, some
-from jointinla.model.arrays import Array
 from jointinla.results.fit import Fit
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.plot.trend import trend

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.columns import one_number_per_row
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.rows import Rows
@@ -13,7 +14,6 @@ from jointinla.errors import ArgumentError, DataError, require_choice
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.parser import parse
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.plot.trend import trend

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.history import responses
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.rows import Rows
 from jointinla.errors import ArgumentError, DataError, require_choice, some
 from jointinla.formula.syntax import names_in
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 from jointinla.plot import canvas
 from jointinla.plot.canvas import Axes
 from jointinla.plot.data import times

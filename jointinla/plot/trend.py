@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 
 _POINTS = 80
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads its slow `stats` only when that is used
 
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
@@ -17,19 +17,19 @@ generator = np.random.default_rng()
 
 # From R's parameters to SciPy's law and its arguments.
 _LAWS: dict[str, Callable[..., tuple[Any, ...]]] = {
-    "norm": lambda mean=0, sd=1: (stats.norm, mean, sd),
-    "lnorm": lambda meanlog=0, sdlog=1: (stats.lognorm, sdlog, 0, np.exp(meanlog)),
-    "logis": lambda location=0, scale=1: (stats.logistic, location, scale),
-    "unif": lambda min=0, max=1: (stats.uniform, min, max - min),
-    "exp": lambda rate=1: (stats.expon, 0, 1 / rate),
-    "gamma": lambda shape, rate=1, scale=None: (stats.gamma, shape, 0, 1 / rate if scale is None else scale),
-    "beta": lambda shape1, shape2: (stats.beta, shape1, shape2),
-    "weibull": lambda shape, scale=1: (stats.weibull_min, shape, 0, scale),
-    "t": lambda df: (stats.t, df),
-    "chisq": lambda df: (stats.chi2, df),
-    "pois": lambda lambda_: (stats.poisson, lambda_),
-    "binom": lambda size, prob: (stats.binom, size, prob),
-    "nbinom": lambda size, prob=None, mu=None: (stats.nbinom, size, prob if mu is None else size / (size + mu)),
+    "norm": lambda mean=0, sd=1: (scipy.stats.norm, mean, sd),
+    "lnorm": lambda meanlog=0, sdlog=1: (scipy.stats.lognorm, sdlog, 0, np.exp(meanlog)),
+    "logis": lambda location=0, scale=1: (scipy.stats.logistic, location, scale),
+    "unif": lambda min=0, max=1: (scipy.stats.uniform, min, max - min),
+    "exp": lambda rate=1: (scipy.stats.expon, 0, 1 / rate),
+    "gamma": lambda shape, rate=1, scale=None: (scipy.stats.gamma, shape, 0, 1 / rate if scale is None else scale),
+    "beta": lambda shape1, shape2: (scipy.stats.beta, shape1, shape2),
+    "weibull": lambda shape, scale=1: (scipy.stats.weibull_min, shape, 0, scale),
+    "t": lambda df: (scipy.stats.t, df),
+    "chisq": lambda df: (scipy.stats.chi2, df),
+    "pois": lambda lambda_: (scipy.stats.poisson, lambda_),
+    "binom": lambda size, prob: (scipy.stats.binom, size, prob),
+    "nbinom": lambda size, prob=None, mu=None: (scipy.stats.nbinom, size, prob if mu is None else size / (size + mu)),
 }
 RANDOM = {"sample", *(f"r{name}" for name in _LAWS)}
 
@@ -42,7 +42,7 @@ def _evaluated(law: Callable[..., tuple[Any, ...]], method: str, x: Any, given: 
     arguments = [x, *(own for own in given if own is not None)]
     longest = max(arguments, key=v.length) if all(map(v.length, arguments)) else np.zeros(0)
     family, *parameters = _recycled(law, given, v.length(longest))
-    is_discrete = isinstance(family, stats.rv_discrete)
+    is_discrete = isinstance(family, scipy.stats.rv_discrete)
     compute = getattr(family, method.replace("pdf", "pmf") if is_discrete else method)
     found = compute(v.recycle(v.numbers(x), v.length(longest)), *parameters)
     return v.like(longest, np.maximum(found, 0) if is_discrete and method in ("ppf", "isf") else found, Kind.NUMBER)
@@ -62,7 +62,7 @@ def _offer(name: str, law: Callable[..., tuple[Any, ...]]) -> None:
     def draws(n: Any, *given: Any) -> Any:
         size = v.count(n, "n") if v.length(n) == 1 else v.length(n)
         family, *parameters = _recycled(law, given, size)
-        if family is stats.binom:
+        if family is scipy.stats.binom:
             parameters[0] = parameters[0].astype(int)
         return family.rvs(*parameters, size=size, random_state=generator).astype(float)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import some, suggest
-from jointinla.model.arrays import Array
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
 from jointinla.r.conditions import RError, Unsupported

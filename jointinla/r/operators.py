@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from jointinla.algebra.arrays import Array
 from jointinla.formula.functions import FUNCTIONS as FORMULA_FUNCTIONS
-from jointinla.model.arrays import Array
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
 from jointinla.r.conditions import RError, Unsupported, warn

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.formula import bases
 from jointinla.formula.functions import FUNCTIONS as FORMULA_FUNCTIONS
-from jointinla.model.arrays import Array
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
 from jointinla.r.conditions import RError, Unsupported, warn

@@ -15,7 +15,7 @@ import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.r.conditions import RError, Unsupported, warn
 from jointinla.r.numerals import numeral, read_numeral
 

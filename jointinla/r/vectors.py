@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.r import values as v
 from jointinla.r.calling import builtin, join, split
 from jointinla.r.conditions import RError, Unsupported

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.stacked import StackedModel
 from jointinla.errors import ArgumentError, require_choice, some
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 from jointinla.model.model import Outcome
 from jointinla.results import matching, priors
 from jointinla.results.fit import Fit

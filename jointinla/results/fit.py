@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking

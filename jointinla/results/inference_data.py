@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
-from jointinla.model.arrays import Array
 from jointinla.model.piecewise import as_observed
 from jointinla.results.result import Draws, Result
 

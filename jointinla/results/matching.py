@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.jacobians import Unwound, as_written, unwound
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 from jointinla.model.families import Beta, Family
 from jointinla.model.families.survival import EVENT, Survival
 from jointinla.model.model import Outcome

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.stacked import StackedModel
 from jointinla.errors import ArgumentError, some
-from jointinla.model.arrays import Array
 from jointinla.model.covariance_priors import Wishart
 from jointinla.model.domains import Domain
 from jointinla.model.effects import Effects, sds_and_correlations

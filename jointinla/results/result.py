@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.posterior import Moments, Points, Posterior
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 from jointinla.threads import serial_blas
 
 _DRAWS = 256, 1024  # the least and the most that are kept

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.priors import Priors
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError
-from jointinla.model.arrays import Array
 from jointinla.model.domains import Domain
 from jointinla.model.priors import Prior
 from jointinla.results import priors

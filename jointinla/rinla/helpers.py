@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.graphs import read_graph, read_matrix
 from jointinla.errors import ArgumentError, DataError, require_choice, some
 from jointinla.formula import bins
-from jointinla.model.arrays import Array
 from jointinla.model.links import LINKS
 
 __all__ = [

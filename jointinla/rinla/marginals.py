@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array
 from jointinla.results.summaries.curves import peaks
 from jointinla.rinla.helpers import floats
 from jointinla.rinla.results.named import Named

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.inla import INLA
-from jointinla.model.arrays import Array
 from jointinla.model.model import Part
 
 Rows = tuple[Part, ...]  # linear maps of the latent field, as an outcome's predictor is

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 import jointinla as ji
-from jointinla.engines.simd import tape
+from jointinla.algebra.simd import tape
 
 SCORE = ji.Beta(bounds=(0, 10), censor=0.5)
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from jointinla.engines.simd import lanes, tape
-from jointinla.model.symbols import symbol, variable
+from jointinla.algebra.simd import lanes, tape
+from jointinla.algebra.symbols import symbol, variable
 
 VARIABLES = [variable(name) for name in "abc"]
 POINTS = np.random.default_rng(0).uniform(-1, 1, (3, 2 * lanes.WIDTH + 3))

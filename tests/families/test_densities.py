@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import jointinla as ji
-from jointinla.model import symbols
+from jointinla.algebra import symbols
 from jointinla.model.links import LINKS, PROBABILITY_LINKS
 
 LAWS = {  # of which each link is the quantile function

@@ -8,9 +8,9 @@ import pytest
 from scipy import special, stats
 
 import jointinla as ji
+from jointinla.algebra import symbols
+from jointinla.algebra.simd import tape
 from jointinla.compiler.intervals import cut
-from jointinla.engines.simd import tape
-from jointinla.model import symbols
 from jointinla.model.families import LognormalSurvival
 from jointinla.model.families.survival import records
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.fields import ids as identify
 from jointinla.compiler.fields.shape import Shape
-from jointinla.model.arrays import Array
 
 _MOST_STEPS = 10_000  # beyond the nodes, for a season
 

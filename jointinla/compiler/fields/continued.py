@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields import beyond
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.fields.series import Series
 from jointinla.errors import DataError
-from jointinla.model.arrays import Array
 from jointinla.model.fields import Field
 
 _REMEDY = "To predict there, fit with those rows in the data and their responses missing."

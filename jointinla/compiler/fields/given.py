@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.fields.ids import MOST_NODES
 from jointinla.compiler.graphs import read_matrix
 from jointinla.compiler.hyper import Place
 from jointinla.errors import ArgumentError, some
 from jointinla.formula.arguments import is_flag, is_number
-from jointinla.model.arrays import Array
 
 
 class Given:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.tables import NUMBERS
-from jointinla.model.arrays import Array
 
 MOST_NODES = 10_000_000
 _OF_RANGE, _OF_SIZE = 1e-11, 1e-15  # rounding errors

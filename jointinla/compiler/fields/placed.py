@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields import ids as identify
 from jointinla.compiler.fields.catalogue import GROUPS
@@ -15,7 +16,6 @@ from jointinla.errors import ArgumentError, DataError, some
 from jointinla.formula.latent import Axes, FieldTerm
 from jointinla.formula.syntax import Name, Node, names_in, text
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 from jointinla.model.fields import Field
 
 _EXCHANGEABLE = ("iid", "iid1d")

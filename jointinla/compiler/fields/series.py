@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.errors import DataError
 from jointinla.formula.syntax import names_in, text
-from jointinla.model.arrays import Array
 from jointinla.model.fields import Field, Margin, Scaled
 from jointinla.model.model import Factors, multiplier
 

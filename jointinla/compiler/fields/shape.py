@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.fields import ids as identify
 from jointinla.compiler.fields.builders import Built
 from jointinla.compiler.fields.catalogue import (
@@ -28,7 +29,6 @@ from jointinla.compiler.priors import COEFFICIENT_WIDTH
 from jointinla.compiler.slots import Slot
 from jointinla.errors import suggest
 from jointinla.formula.arguments import HYPER
-from jointinla.model.arrays import Array
 from jointinla.model.domains import Domain
 from jointinla.model.fields import Field
 from jointinla.model.fields.intrinsic import Scaled

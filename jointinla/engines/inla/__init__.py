@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.solvers import SOLVERS
 from jointinla.engines.field import GaussianField
 from jointinla.engines.inla import routes
 from jointinla.engines.inla.designs import DESIGNS
@@ -12,7 +13,6 @@ from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Posterior, Report
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES
-from jointinla.engines.solvers import SOLVERS
 from jointinla.errors import ArgumentError, ConvergenceError, require_choice
 from jointinla.model.effects import Effects
 from jointinla.model.model import Coefficients, Model, Part

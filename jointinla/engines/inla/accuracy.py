@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Check, Moments, Points
-from jointinla.model.arrays import Array
 
 # A quarter of the promise: each mean within 0.1 posterior sd, each sd within 10%, each 95% limit within 0.25 sd.
 _TARGETS = np.array([0.025, 0.025, 0.0625, 0.0625])

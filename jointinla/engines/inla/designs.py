@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import chdtri
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Integration
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.inla.target import Target
 from jointinla.engines.posterior import Points
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 
 _DRAWS = 4096
 _CCD_RADIUS = 1.1  # times the square root of the dimension

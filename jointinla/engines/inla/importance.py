@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logsumexp
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Assessment, Integration, weight_check
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.strata import RUNS, Strata
 from jointinla.engines.posterior import Moments, Points, Report
 from jointinla.engines.weighted import efficiency
-from jointinla.model.arrays import Array
 
 _LEAST_DRAWS, _MOST_DRAWS = 2048, 2**18
 _MOST_DOUBLINGS = 2  # of the first draws: one for each further layer that the warp needed

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.inla.target import Target
 from jointinla.errors import ConvergenceError, some
-from jointinla.model.arrays import Array
 
 _MOST_STEPS = 200
 _DIFFERENCE = 0.1  # in posterior sds, times the root of the tolerance

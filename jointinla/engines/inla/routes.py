@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.field import GaussianField
 from jointinla.engines.inla.accuracy import Integration
@@ -25,7 +26,6 @@ from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES, adaptive
 from jointinla.errors import ConvergenceError
-from jointinla.model.arrays import Array
 
 _PROBES = 32  # draws over which an approximation's error is measured
 _ROUGH, _FINE = 0.2, 0.05  # errors of the quadrature that will do for the warp, and for the answer

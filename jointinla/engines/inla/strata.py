@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.inla.basins import Basin
 from jointinla.engines.posterior import Moments, Points
-from jointinla.model.arrays import Array
 from jointinla.model.priors import LOG_2PI
 
 RUNS = 16  # each stratum is cut into this many shifted lattices, whose spread measures the error

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Assessment
 from jointinla.engines.posterior import Check, Moments, Points, Report
-from jointinla.model.arrays import Array
 
 Exact = Callable[[Array], tuple[Array, Moments]]  # a nearly standard normal log density, and the coefficients
 

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.posterior import Moments
-from jointinla.model.arrays import Array
 from jointinla.model.parameters import Parameter
 
 

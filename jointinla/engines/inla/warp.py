@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice, weighted
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.posterior import Points, Report
-from jointinla.model.arrays import Array
 
 Gradient = Callable[[Array], tuple[Array, Array]]  # a log density and its gradient
 PullBack = Callable[[Array], Array]

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from jointinla.algebra.arrays import Array, places_within
+from jointinla.algebra.simd.matrices import Entries
 from jointinla.engines.field import GaussianField, Monomials
 from jointinla.engines.likelihood import Likelihood
 from jointinla.engines.predictors import Predictors
-from jointinla.engines.simd.matrices import Entries
-from jointinla.model.arrays import Array, places_within
 
 _LOOSE_ROWS = 64
 _DEPENDENT = 1e-14  # the share of a row's squared length that others leave unexplained

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.field import GaussianField
-from jointinla.model.arrays import Array
 
 Gradient = Callable[[Array], tuple[Array, Array]]  # a log density and its gradient
 

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd import lanes
 from jointinla.engines import lattice
 from jointinla.engines.field import Weighing
 from jointinla.engines.likelihood import ORDERS
@@ -13,8 +15,6 @@ from jointinla.engines.quadrature import kernel, readings, rules
 from jointinla.engines.quadrature.blocks import Blocks, Plan
 from jointinla.engines.quadrature.charts import Placed, Plain
 from jointinla.engines.quadrature.placement import NEWTON, VALUE
-from jointinla.engines.simd import lanes
-from jointinla.model.arrays import Array
 from jointinla.threads import in_parallel
 
 _SECONDS_PER_EFFORT = 4e-11

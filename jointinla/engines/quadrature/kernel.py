@@ -9,15 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointinla.engines.likelihood import ORDERS, Densities, share
-from jointinla.engines.quadrature import readings
-from jointinla.engines.quadrature.blocks import Layout
-from jointinla.engines.quadrature.placement import GRADIENT, directions, evaluate_without, find_mode, place, weighted
-from jointinla.engines.quadrature.rules import NEGLIGIBLE, Rules
-from jointinla.engines.simd.compiled import kernel
-from jointinla.engines.simd.elementary import LOG_2, exp, log
-from jointinla.engines.simd.lanes import if_above, onward, pointer, spread
-from jointinla.engines.simd.matrices import (
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import kernel
+from jointinla.algebra.simd.elementary import LOG_2, exp, log
+from jointinla.algebra.simd.lanes import if_above, onward, pointer, spread
+from jointinla.algebra.simd.matrices import (
     assemble,
     collect,
     dot,
@@ -29,7 +25,11 @@ from jointinla.engines.simd.matrices import (
     set_identity,
     substitute_back,
 )
-from jointinla.model.arrays import Array
+from jointinla.engines.likelihood import ORDERS, Densities, share
+from jointinla.engines.quadrature import readings
+from jointinla.engines.quadrature.blocks import Layout
+from jointinla.engines.quadrature.placement import GRADIENT, directions, evaluate_without, find_mode, place, weighted
+from jointinla.engines.quadrature.rules import NEGLIGIBLE, Rules
 
 SQUARES, STRIPS = 8, 6  # how many matrices of room are needed: with a row for each node, and for each row
 

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array, chunks
+from jointinla.algebra.simd import lanes
 from jointinla.engines import lattice, rowwise
 from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField
@@ -17,8 +19,6 @@ from jointinla.engines.quadrature.blocks import Blocks, Plan
 from jointinla.engines.quadrature.charts import Whitened
 from jointinla.engines.quadrature.integrator import Integrator
 from jointinla.engines.quadrature.placement import GRADIENT, TASKS, VALUE
-from jointinla.engines.simd import lanes
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LOG_2PI
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import inlined, kernel
+from jointinla.algebra.simd.lanes import any_above, if_above, onward, spread, sqrt
+from jointinla.algebra.simd.matrices import dot, factorise, fill, set_identity, substitute_back
 from jointinla.engines.likelihood import ORDERS, Densities, Task, evaluate
-from jointinla.engines.simd.compiled import inlined, kernel
-from jointinla.engines.simd.lanes import any_above, if_above, onward, spread, sqrt
-from jointinla.engines.simd.matrices import dot, factorise, fill, set_identity, substitute_back
-from jointinla.model.arrays import Array
 
 TASKS = Task(0), Task(1, in_scalars=0), Task(2)
 VALUE, GRADIENT, NEWTON = range(len(TASKS))

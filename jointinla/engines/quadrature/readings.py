@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import kernel
+from jointinla.algebra.simd.elementary import exp, log
+from jointinla.algebra.simd.lanes import if_above, onward, spread
+from jointinla.algebra.simd.matrices import dot, fill
 from jointinla.engines.likelihood import ORDERS, Densities, evaluate
 from jointinla.engines.quadrature.placement import VALUE, place, weighted
-from jointinla.engines.simd.compiled import kernel
-from jointinla.engines.simd.elementary import exp, log
-from jointinla.engines.simd.lanes import if_above, onward, spread
-from jointinla.engines.simd.matrices import dot, fill
-from jointinla.model.arrays import Array
 
 NONE, MOMENTS, ROWS, DRAWS = range(4)
 SLOTS = 0, 3, 9, 2

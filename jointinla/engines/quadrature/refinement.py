@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.quadrature import rules
 from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.weighted import harm
-from jointinla.model.arrays import Array
 
 _SHARE = 0.8  # of the squared errors, that the blocks raised in one round account for
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
-from jointinla.model.arrays import Array
 from jointinla.model.priors import LOG_2PI
 
 LAPLACE, NEARLY_NORMAL, SKEWED = 0, 1, 2  # the first levels

@@ -5,11 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import skewed
 from jointinla.engines.posterior import Moments, Points, Rowwise
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import Strategy
-from jointinla.model.arrays import Array
 
 _THETAS = 32
 _TIED = 0.1  # an eigenvalue of the coefficients' correlations, below which a contrast is left as it was

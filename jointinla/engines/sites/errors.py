@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.sites.corrected import Corrected
 from jointinla.engines.sites.influence import influences
 from jointinla.engines.sites.newton import Newton
@@ -9,7 +10,6 @@ from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import simplified_laplace
 from jointinla.engines.weighted import harm
-from jointinla.model.arrays import Array
 
 _COLOURS = 2
 _NEGLIGIBLE, _MOST_SKEWNESS = 0.04, 0.3

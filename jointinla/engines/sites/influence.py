@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
 from jointinla.engines.sites.system import Sites, System
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
 
 
 class Influence(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.sites.system import NEWTON, OF_CURVATURE, OF_SLOPE, OF_VALUE, Sites, System
-from jointinla.model.arrays import Array
 
 _MOST_STEPS, _MOST_CUTS = 100, 20
 _CONVERGED = 1e-7  # the squared length of a step, in sds

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.rowwise import Others
 from jointinla.engines.sites.system import OF_VALUE, Sites, System
 from jointinla.engines.sites.tilting import tilt
-from jointinla.model.arrays import Array
 
 _MOST_SWEEPS = 200
 _CONVERGED = 1e-3  # the sum of the rows' squared mismatches, in sds. The log integral's error is about as large.

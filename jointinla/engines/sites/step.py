@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
 from jointinla.engines import rowwise
 from jointinla.engines.field import GaussianField
 from jointinla.engines.laplace import Laplace
@@ -15,8 +17,6 @@ from jointinla.engines.predictors import Predictors
 from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.system import NEWTON, Probes, Sites, Structure, System
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
 
 Method = type[Newton] | type[Propagation]
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.engines.quadrature import rules
 from jointinla.engines.sites.influence import influences
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.system import Sites
-from jointinla.model.arrays import Array, chunks
 
 # For some nodes and each theta: the mean's move in sds, the log of the factor on the sd, the skewness, and that
 # part of the move which the expansion gives.

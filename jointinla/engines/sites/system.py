@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
+from jointinla.algebra.solvers.protocol import Solver
 from jointinla.engines.field import GaussianField
 from jointinla.engines.likelihood import Likelihood, Task
 from jointinla.engines.predictors import Predictors
-from jointinla.engines.solvers.protocol import Solver
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
 
 TASKS = Task(0), Task(0, in_scalars=0), Task(2), Task(3, in_scalars=2), Task(1, in_scalars=1)
 VALUE, OF_VALUE, NEWTON, OF_CURVATURE, OF_SLOPE = range(len(TASKS))

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd import lanes
+from jointinla.algebra.simd.compiled import kernel
+from jointinla.algebra.simd.elementary import exp, log
+from jointinla.algebra.simd.lanes import if_above, onward, pointer, spread
+from jointinla.algebra.simd.matrices import fill
 from jointinla.engines.likelihood import ORDERS, Densities, evaluate, share
 from jointinla.engines.quadrature import rules
 from jointinla.engines.quadrature.placement import weighted
-from jointinla.engines.simd import lanes
-from jointinla.engines.simd.compiled import kernel
-from jointinla.engines.simd.elementary import exp, log
-from jointinla.engines.simd.lanes import if_above, onward, pointer, spread
-from jointinla.engines.simd.matrices import fill
 from jointinla.engines.sites.system import VALUE, Sites, System
-from jointinla.model.arrays import Array
 from jointinla.threads import in_parallel
 
 _LEVEL = 5

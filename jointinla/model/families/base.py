@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array
 from jointinla.model.domains import POSITIVE, Domain
 from jointinla.model.links import LINKS, ProbabilityLink
 from jointinla.model.parameters import Parameter

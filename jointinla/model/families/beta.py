@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, gammaln
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
 from jointinla.model import priors
-from jointinla.model.arrays import Array
 from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.links import LINKS, PROBABILITY_LINKS
 

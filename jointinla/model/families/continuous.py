@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainc, gammaln, ndtr, stdtr
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
 from jointinla.model import priors
-from jointinla.model.arrays import Array
 from jointinla.model.complexity_priors import PCDegrees
 from jointinla.model.domains import ABOVE_TWO, POSITIVE, Domain
 from jointinla.model.families.base import Defaults, Family, Spread

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, expit, gammainc, gammaincc, gammaln
 
+from jointinla.algebra.arrays import Array
 from jointinla.model import priors
-from jointinla.model.arrays import Array
 from jointinla.model.complexity_priors import PCSize
 from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.links import LINKS, PROBABILITY_LINKS

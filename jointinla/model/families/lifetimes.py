@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
 from jointinla.model import priors
-from jointinla.model.arrays import Array
 from jointinla.model.complexity_priors import PCShape
 from jointinla.model.families.base import Defaults, Family, Spread
 from jointinla.model.families.survival import RIGHT, Survival

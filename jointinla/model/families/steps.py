@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 from jointinla.model.domains import REAL, Domain
 from jointinla.model.families.base import Family
 from jointinla.model.families.lifetimes import Exponential

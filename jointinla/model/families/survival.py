@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 from jointinla.model.families.base import Family, LogDensity
 from jointinla.model.links import LINKS, ProbabilityLink
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.domains import Domain
 from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.families.continuous import Gaussian

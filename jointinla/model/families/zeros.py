@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
 from jointinla.model import priors
-from jointinla.model.arrays import Array
 from jointinla.model.domains import POSITIVE, REAL, SHARE, Domain, Internal
 from jointinla.model.families.base import Defaults, LogDensity, Spread
 from jointinla.model.families.counts import NegativeBinomial, Poisson, steps

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from jointinla.engines.solvers.general import SparseSolver
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Constraints, Forms
+from jointinla.algebra.solvers.general import SparseSolver
 from jointinla.model.effects import Density
 from jointinla.model.fields.margin import Margin
-from jointinla.model.forms import Constraints, Forms
 from jointinla.model.parameters import Scalar
 from jointinla.model.priors import LOG_2PI
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jointinla.engines.solvers.general import SparseSolver
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Constraints, Forms
+from jointinla.algebra.solvers.general import SparseSolver
 from jointinla.model.fields.structures import Structure
-from jointinla.model.forms import Constraints, Forms
 
 _EVEN = 1e-6  # relative differences between gaps that are only rounding
 _MOST_PLAIN = 150  # nodes of a second-order walk that need no basis

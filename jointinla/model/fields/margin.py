@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from jointinla.engines.solvers.general import SparseSolver
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Constraints, Forms
+from jointinla.algebra.solvers.general import SparseSolver
 from jointinla.model.fields.structures import Structure
-from jointinla.model.forms import Constraints, Forms
 from jointinla.model.priors import LOG_2PI
 
 _UNTOUCHED = 1e-9  # the cosine below which a constraint is orthogonal to a null vector

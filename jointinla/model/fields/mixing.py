@@ -9,12 +9,12 @@ from numpy.polynomial import Chebyshev, chebyshev
 from scipy import sparse
 from scipy.special import expit, logit
 
-from jointinla.engines.solvers.general import SparseSolver
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
+from jointinla.algebra.solvers.general import SparseSolver
 from jointinla.model.domains import Domain
 from jointinla.model.fields.intrinsic import Scaled
 from jointinla.model.fields.margin import Margin
-from jointinla.model.forms import Forms
 from jointinla.model.priors import Prior
 
 _CUT = 12.0  # of the log odds. Beyond it, the prior would hold much of its mass at a share that rounds to 1.

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Constraints, Forms
 from jointinla.model.fields.field import Field
-from jointinla.model.forms import Constraints, Forms
 from jointinla.model.priors import LOG_2PI
 
 _STIFFNESS = 1e6  # against the precision of the nodes that a constraint holds

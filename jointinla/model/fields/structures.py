@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from jointinla.model.arrays import Array, invert_lower, product, transpose
+from jointinla.algebra.arrays import Array, invert_lower, product, transpose
 from jointinla.model.covariance_priors import CovariancePrior
 from jointinla.model.domains import Domain
 

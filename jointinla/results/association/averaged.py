@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Piece
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.families.survival import Survival
 from jointinla.results.association.predictors import Parameters, Predictors
 from jointinla.results.summaries import combined, integrals, sampling, statistics

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.results.association.covariates import Covariate
 from jointinla.results.association.predictors import Key
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.observations import Observations
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 
 _STEP = 1e-6  # of the response's sd, for a derivative
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Piece
@@ -15,7 +16,6 @@ from jointinla.compiler.rows import Rows
 from jointinla.errors import ArgumentError, require_choice, some
 from jointinla.formula.latent import Index
 from jointinla.formula.syntax import Node, names_in
-from jointinla.model.arrays import Array
 
 _DEFAULT_TIMES = 5
 

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.rows import Rows
 from jointinla.formula.latent import Index
-from jointinla.model.arrays import Array
 from jointinla.model.model import Factors, Model, multiplier
 
 Key = tuple[int, ...]  # the position of one predictor for its mean, or of two for their covariance

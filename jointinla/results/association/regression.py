@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jointinla.model.arrays import Array, chunks
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.results.association.predictors import Key, Parameters, Predictors
 
 _CELLS_AT_ONCE = 2**17

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.rows import Rows
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError, DataError, some
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Family, Gaussian, StudentT
 from jointinla.model.families.survival import Survival
 from jointinla.results.association import conditional, population, regression

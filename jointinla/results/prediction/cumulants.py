@@ -6,10 +6,10 @@ import numba
 import numpy as np
 from scipy import sparse, special
 
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import kernel
 from jointinla.engines import skewed
 from jointinla.engines.posterior import Moments
-from jointinla.engines.simd.compiled import kernel
-from jointinla.model.arrays import Array
 from jointinla.threads import in_parallel
 
 _ROWS_PER_THREAD = 2000

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.history import History
 from jointinla.compiler.new_fields import NewFields
 from jointinla.engines.units import Units
 from jointinla.errors import AccuracyWarning, some
-from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 from jointinla.results.result import Draws
 

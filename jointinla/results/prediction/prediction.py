@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.history import History
@@ -14,7 +15,6 @@ from jointinla.compiler.layout import Layout
 from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.new_predictor import NewPredictor
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
 from jointinla.model.model import Model, multiplier, with_pivot
 from jointinla.model.piecewise import as_observed

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.new_predictor import NewPredictor
-from jointinla.model.arrays import Array
 from jointinla.results.prediction.evidence import Evidence
 from jointinla.results.prediction.prediction import Prediction
 from jointinla.results.result import Draws

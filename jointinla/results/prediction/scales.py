@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from jointinla.model.arrays import Array, chunks
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.model.families import Binomial, Family
 from jointinla.results.prediction.cumulants import Law, Tabled
 from jointinla.results.summaries.statistics import STATISTICS

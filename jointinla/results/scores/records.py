@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior
 from jointinla.engines.units import Units
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.families.survival import RIGHT, records
 from jointinla.model.piecewise import Piecewise, as_observed
 from jointinla.results.result import Draws

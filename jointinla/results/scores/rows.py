@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior, Rowwise
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.model import Model, Outcome
 
 _MANY = 768  # thetas, for the rows that move the posterior

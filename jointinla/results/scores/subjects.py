@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior
 from jointinla.engines.units import Units
 from jointinla.errors import ArgumentError, DataError, suggest
-from jointinla.model.arrays import Array
 from jointinla.model.piecewise import by_row
 
 _FEW, _MANY = 512, 4096  # draws: for all subjects, and for those that move the posterior

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Piece
@@ -16,7 +17,6 @@ from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments, Posterior
 from jointinla.formula.latent import RandomTerm
 from jointinla.formula.syntax import text
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.effects import sds_and_correlations
 from jointinla.model.model import Factors, multiplier
 from jointinla.model.parameters import Parameter

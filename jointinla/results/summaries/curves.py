@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy.special import ndtr, ndtri
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.domains import REAL
 from jointinla.results.summaries import marginals
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.engines.posterior import Posterior
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array
 from jointinla.model.model import Model
 from jointinla.results.summaries import sampling, statistics
 

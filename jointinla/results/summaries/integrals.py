@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy import interpolate, ndimage, special
 
-from jointinla.model.arrays import Array, chunks
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.model.families import Family
 from jointinla.model.links import LINKS, ProbabilityLink
 

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.engines.posterior import Moments
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.families import Gaussian
 from jointinla.model.model import Outcome, Part, multiplier
 from jointinla.results.result import Draws, Result

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import skewed, weighted
 from jointinla.engines.posterior import Moments
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 from jointinla.model.domains import REAL, Domain
 from jointinla.results.summaries import mixtures
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines import skewed, weighted
 from jointinla.engines.posterior import Moments
-from jointinla.model.arrays import Array
 
 _CLOSE = 0.01  # in sds: the Newton step that follows leaves about the square of this
 _MOST_STEPS = 60

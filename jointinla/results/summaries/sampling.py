@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.engines import skewed
 from jointinla.engines.posterior import Conditional, Points, Posterior
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.model import Model
 
 _CELLS_AT_ONCE = 2**22

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array, chunks
 from jointinla.engines import weighted
 from jointinla.engines.posterior import Moments
-from jointinla.model.arrays import Array, chunks
 from jointinla.model.parameters import Parameter
 from jointinla.results.summaries import mixtures
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.posterior import Points
-from jointinla.model.arrays import Array
 from jointinla.results.summaries.linear import Linear
 from jointinla.rinla.results.layout import Layout
 from jointinla.rinla.results.named import Named, NoSuchItem

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 from jointinla.model.links import LINKS
 from jointinla.results.summaries.curves import Density
 from jointinla.results.summaries.linear import Latent, Linear

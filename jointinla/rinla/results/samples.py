@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, require_choice, some, suggest
-from jointinla.model.arrays import Array
 from jointinla.results.summaries.linear import as_outcome
 from jointinla.rinla.helpers import floats
 from jointinla.rinla.results.layout import Section, joined

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.posterior import Points
 from jointinla.errors import ArgumentError
-from jointinla.model.arrays import Array
 from jointinla.results.summaries.curves import Density, Smoothed
 from jointinla.results.summaries.linear import Linear
 from jointinla.rinla.plan import Hyperparameter

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.hyper import Setting
 from jointinla.compiler.stacked import Labelled
 from jointinla.compiler.stacked_build import Builder, outcome_name
 from jointinla.errors import DataError
-from jointinla.model.arrays import Array
 from jointinla.model.families import Gaussian
 from jointinla.model.families.weighted import WeightedGaussian
 from jointinla.model.model import Outcome, Part

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.engines.inla import INLA
 from jointinla.errors import ArgumentError, require_choice
-from jointinla.model.arrays import Array
 from jointinla.rinla.translation.stack import Stack
 from jointinla.rinla.translation.variables import numbers, of_length, word
 

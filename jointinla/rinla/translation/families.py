@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.hyper import Setting, read_settings
 from jointinla.compiler.slots import Slot
 from jointinla.errors import ArgumentError, DataError, some, suggest
-from jointinla.model.arrays import Array
 from jointinla.model.complexity_priors import PCShape
 from jointinla.model.families import Family, Gaussian, StudentT
 from jointinla.model.families.survival import BETWEEN, records

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.columns import check_size, coded
 from jointinla.errors import ArgumentError, DataError, require_choice, some, suggest
 from jointinla.formula.syntax import Call, Node, is_call, names_in
 from jointinla.formula.terms import Terms, expand
 from jointinla.formula.values import Categories
-from jointinla.model.arrays import Array
 from jointinla.model.priors import Flat, Normal, Prior
 from jointinla.r import FUNCTIONS
 from jointinla.r import values as v

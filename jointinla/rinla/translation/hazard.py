@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.intervals import cut
 from jointinla.errors import ArgumentError, DataError, require_choice
 from jointinla.formula.parser import parse
 from jointinla.formula.syntax import Call
-from jointinla.model.arrays import Array
 from jointinla.r import FUNCTIONS
 from jointinla.r import values as v
 from jointinla.rinla.helpers import Surv

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.hyper import PRECISION, Setting, read_block_settings, read_settings
 from jointinla.formula.arguments import HYPER
-from jointinla.model.arrays import Array
 from jointinla.model.effects import sds_and_correlations
 from jointinla.rinla.translation import maps
 from jointinla.rinla.translation.terms import Nodes, Written, read_ids

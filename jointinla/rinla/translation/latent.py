@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import FormulaError
 from jointinla.formula.syntax import Call, is_call
 from jointinla.formula.terms import Terms
-from jointinla.model.arrays import Array
 from jointinla.rinla.translation.copies import Copy, Factor, read_copy
 from jointinla.rinla.translation.fixed import PRECISION, Column, fixed_columns, normal
 from jointinla.rinla.translation.independent import Independent, is_independent, read_independent

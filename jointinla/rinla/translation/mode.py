@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.stacked import StackedModel
 from jointinla.errors import ArgumentError, some
-from jointinla.model.arrays import Array
 from jointinla.rinla.translation import reporting
 from jointinla.rinla.translation.assembly import Assembly
 from jointinla.rinla.translation.variables import flag, numbers

@@ -5,9 +5,9 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.stacked_build import Block
 from jointinla.formula.values import level_name
-from jointinla.model.arrays import Array
 from jointinla.model.model import Part
 from jointinla.model.priors import Normal, Prior
 from jointinla.rinla.plan import Rows

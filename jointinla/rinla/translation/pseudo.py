@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.stacked_scales import Seen
-from jointinla.model.arrays import Array
 from jointinla.model.model import Outcome
 from jointinla.rinla.translation.independent import Independent
 from jointinla.rinla.translation.latent import Latent

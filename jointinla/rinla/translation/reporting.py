@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array, product, transpose
 from jointinla.compiler.fields.catalogue import LATENT, correlated_slots
 from jointinla.compiler.slots import Slot
-from jointinla.model.arrays import Array, product, transpose
 from jointinla.model.fields.structures import Correlated
 from jointinla.model.model import Model
 from jointinla.model.priors import LOG_2PI

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError, DataError
 from jointinla.formula.syntax import Node, names_in
-from jointinla.model.arrays import Array
 from jointinla.r import values as v
 from jointinla.rinla.helpers import Surv
 from jointinla.rinla.translation.families import Translated, read_family

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.graphs import read_matrix
 from jointinla.errors import ArgumentError, DataError
-from jointinla.model.arrays import Array
 from jointinla.r.formulas import Formula
 from jointinla.rinla.translation.families import require_taken
 from jointinla.rinla.translation.fixed import read_terms

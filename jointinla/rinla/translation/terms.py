@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.fields.builders import independent
 from jointinla.compiler.fields.given import Given
 from jointinla.compiler.fields.ids import MOST_NODES, distinct, find
 from jointinla.errors import DataError, FormulaError, some, suggest
 from jointinla.formula.syntax import Call
-from jointinla.model.arrays import Array
 from jointinla.r import FUNCTIONS
 from jointinla.r import values as v
 from jointinla.rinla.translation.labels import label

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.columns import LARGEST
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.formula.parser import parse
 from jointinla.formula.syntax import Node
-from jointinla.model.arrays import Array
 from jointinla.r import evaluate
 from jointinla.r import values as v
 from jointinla.r.conditions import RError, Unsupported

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from jointinla.engines.simd.compiled import inlined
-from jointinla.engines.simd.lanes import as_exponent, exponent, if_above, mantissa, spread
+from jointinla.algebra.simd.compiled import inlined
+from jointinla.algebra.simd.lanes import as_exponent, exponent, if_above, mantissa, spread
 
 LOG_2 = math.log(2)
 _ROOT_2 = math.sqrt(2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

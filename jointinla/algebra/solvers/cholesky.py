@@ -7,7 +7,7 @@ import numpy as np
 import qdldl
 from scipy import sparse
 
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
 
 
 class Factor(NamedTuple):

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointinla.engines.simd.compiled import inlined, kernel
-from jointinla.engines.simd.lanes import alike, exponent, if_above, mantissa, spread, sqrt
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import inlined, kernel
+from jointinla.algebra.simd.lanes import alike, exponent, if_above, mantissa, spread, sqrt
 
 # A pivot that is a smaller share than this of its diagonal entry has lost all but a few digits.
 LEAST_PIVOT = 1e-13

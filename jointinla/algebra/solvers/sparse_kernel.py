@@ -11,10 +11,10 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from jointinla.engines.simd.compiled import kernel
-from jointinla.engines.simd.lanes import alike, exponent, if_above, mantissa, pointer, spread, sqrt
-from jointinla.engines.simd.matrices import LEAST_PIVOT, Entries, assemble, collect, fill
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import kernel
+from jointinla.algebra.simd.lanes import alike, exponent, if_above, mantissa, pointer, spread, sqrt
+from jointinla.algebra.simd.matrices import LEAST_PIVOT, Entries, assemble, collect, fill
 
 TOTALS = 3  # the determinant's mantissa and power of two, and the least value of the forms' sum
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointinla.engines.simd.compiled import kernel
-from jointinla.engines.simd.lanes import onward, pointer, spread
-from jointinla.engines.simd.matrices import Entries, assemble, collect, factorise, invert, substitute_back
-from jointinla.model.arrays import Array
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd.compiled import kernel
+from jointinla.algebra.simd.lanes import onward, pointer, spread
+from jointinla.algebra.simd.matrices import Entries, assemble, collect, factorise, invert, substitute_back
 
 
 class Shape(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jointinla.engines.solvers.arrow import ArrowSolver, Partition
-from jointinla.engines.solvers.general import SparseSolver
-from jointinla.engines.solvers.protocol import Solver
+from jointinla.algebra.forms import Constraints, Forms
+from jointinla.algebra.solvers.arrow import ArrowSolver, Partition
+from jointinla.algebra.solvers.general import SparseSolver
+from jointinla.algebra.solvers.protocol import Solver
 from jointinla.errors import ArgumentError
-from jointinla.model.forms import Constraints, Forms
 
 SOLVERS = ("auto", "arrow", "sparse")
 _WIDEST = 700  # a dense matrix of lanes this wide takes 125 MB

@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol
 
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Forms
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
 
 
 class Solver(Protocol):

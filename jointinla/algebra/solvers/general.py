@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointinla.engines.simd import lanes
-from jointinla.engines.simd.matrices import LEAST_PIVOT, Entries, assemble
-from jointinla.engines.solvers import cholesky, sparse_kernel
-from jointinla.engines.solvers.sparse_kernel import TOTALS, Pattern
-from jointinla.model.arrays import Array
-from jointinla.model.forms import Constraints, Forms
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Constraints, Forms
+from jointinla.algebra.simd import lanes
+from jointinla.algebra.simd.matrices import LEAST_PIVOT, Entries, assemble
+from jointinla.algebra.solvers import cholesky, sparse_kernel
+from jointinla.algebra.solvers.sparse_kernel import TOTALS, Pattern
 from jointinla.threads import in_parallel
 
 _SECONDS_PER_STEP, _SECONDS_PER_CELL = 2e-10, 1e-9  # for each of a full set of lanes

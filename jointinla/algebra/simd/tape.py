@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from jointinla.engines.simd import lanes
-from jointinla.engines.simd.compiled import inlined, kernel
-from jointinla.engines.simd.elementary import exp, log
-from jointinla.engines.simd.lanes import if_above, onward, pointer, spread, sqrt
-from jointinla.model.arrays import Array
-from jointinla.model.symbols import OPERATIONS, Symbol, in_order
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.simd import lanes
+from jointinla.algebra.simd.compiled import inlined, kernel
+from jointinla.algebra.simd.elementary import exp, log
+from jointinla.algebra.simd.lanes import if_above, onward, pointer, spread, sqrt
+from jointinla.algebra.symbols import OPERATIONS, Symbol, in_order
 
 ITEMS = 8  # that each instruction can take in turn. They are independent, so the processor overlaps them.
 

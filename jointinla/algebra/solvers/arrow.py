@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jointinla.engines.simd import lanes
-from jointinla.engines.simd.matrices import Entries
-from jointinla.engines.solvers import arrow_kernel
-from jointinla.model.arrays import Array, places_within
-from jointinla.model.forms import Forms
+from jointinla.algebra.arrays import Array, places_within
+from jointinla.algebra.forms import Forms
+from jointinla.algebra.simd import lanes
+from jointinla.algebra.simd.matrices import Entries
+from jointinla.algebra.solvers import arrow_kernel
 from jointinla.threads import in_parallel
 
 _SECONDS_PER_STEP = 1e-10

@@ -1,0 +1,1 @@
+"""Numerical tools that know no model: arrays, quadratic forms, symbols, SIMD lanes and Gaussian solvers."""

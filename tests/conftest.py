@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-# numba does not notice when only a kernel's callee changes, so each run compiles afresh.
+# Each run compiles afresh, as a user's first fit does.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory()
     os.environ["NUMBA_CACHE_DIR"] = _cache.name

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from jointinla import rinla
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTHON = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -34,3 +36,10 @@ def test_the_quickstart_prints_both_associations(capsys):
     for _, row in rows:
         mean, _, low, _, high = map(float, row.split())
         assert -0.5 < low < mean < high < 0  # albumin falls as bilirubin rises
+
+
+def test_the_table_of_what_is_supported_is_that_of_the_code():
+    names = rinla.supported().groupby(["place", "status"], sort=False)["name"].agg("`, `".join)
+    lines = [f"| {place} | {status} | `{own}` |" for (place, status), own in names.items()]
+    table = "\n".join(["| Place | Status | Names |", "|---|---|---|", *lines])
+    assert (ROOT / "docs" / "porting.md").read_text(encoding="utf-8").endswith(f"\n{table}\n"), table

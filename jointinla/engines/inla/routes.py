@@ -133,7 +133,7 @@ def with_strategy(posterior: Posterior, strategy: str, measure: bool, report: Re
     diagnostics = replace(diagnostics, method=method, notes=("The Laplace error is not measured.",))
     if measure:
         report("measuring the Laplace error")
-        found, left = errors.estimate(laplace, posterior.draws.thinned(_PROBES).theta)
+        found, left = errors.estimate(laplace, posterior.draws.thinned(laplace.few).theta)
         centre = Points(posterior.points.moments()[0][:, None], np.ones(1))
         if propagated:
             pair = Corrected(laplace.by(Newton), STRATEGIES[classical], centre), conditional

@@ -11,7 +11,6 @@ from jointinla.engines.posterior import Moments, Points, Rowwise
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import Strategy
 
-_THETAS = 32
 _TIED = 0.1  # an eigenvalue of the coefficients' correlations, below which a contrast is left as it was
 
 
@@ -21,7 +20,7 @@ class Corrected:
     def __init__(self, laplace: SiteLaplace, strategy: Strategy, points: Points) -> None:
         self._laplace, self._strategy, self.cost = laplace, strategy, laplace.cost
         self._fixed, self._centre = len(laplace.model.coefficients.parameters), points.moments()[0][:, None]
-        self._design = points.thinned(max(_THETAS, 3 * len(self._centre)))
+        self._design = points.thinned(max(laplace.few, 3 * len(self._centre)))
         self._of_coefficients = self._linear(self._corrections(self._design.theta, slice(0, self._fixed)))
 
     def coefficients(self, theta: Array, gaussian: Moments) -> Moments:

@@ -24,6 +24,7 @@ def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
     if not len(theta):
         return 0.0, 0.0
     with np.errstate(all="ignore"):
+        classical = laplace.by(Newton).log_density(theta)
         system, missed = laplace.system(theta), 0.0
         fitted = Propagation(system, laplace.start(system))
         third, fourth = fitted.cumulants
@@ -32,7 +33,7 @@ def estimate(laplace: SiteLaplace, theta: Array) -> tuple[float, float]:
             cubes = moves * moves * moves
             for shares, factor in ((third[rows] * cubes, 12), (fourth[rows] * cubes * moves, 48)):
                 missed += np.sum((sums @ shares) ** 2 - abs(sums) @ shares**2, axis=0) / factor
-        gap = system.means(fitted.sites)[0] + fitted.log_rest - laplace.by(Newton).log_density(theta)
+        gap = system.means(fitted.sites)[0] + fitted.log_rest - classical
     return float(harm(gap + missed)), float(harm(0 * gap + missed))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jointinla.algebra.arrays import Array
 from jointinla.algebra.forms import Forms
 from jointinla.engines import rowwise
+from jointinla.engines.batches import LARGE
 from jointinla.engines.field import GaussianField
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Rowwise
@@ -21,6 +22,7 @@ from jointinla.engines.sites.system import NEWTON, Probes, Sites, Structure, Sys
 Method = type[Newton] | type[Propagation]
 
 _SOLVES = 6
+_FEW = 32, 12  # the second for large models, whose posterior is narrow and whose arrays take much memory
 _SECONDS_PER_ROW = 6e-8  # in each solve
 _STEP, _REACH = 1.5, 3.0  # in posterior sds: over which the sites' trend is measured, and followed
 
@@ -42,6 +44,7 @@ class SiteLaplace(Laplace):
         self._trend: _Trend | None = None
         super().__init__(field, solver, self.structure.forms)
         self.cost = _SOLVES * (self.solver.cost + _SECONDS_PER_ROW * self.structure.rows)
+        self.few = _FEW[self.structure.forms.count > LARGE]  # thetas that stand for the posterior in one batch
         system = self.system(self.initial()[:, None])
         _, slope, curvature, _ = system.derivatives(NEWTON, np.zeros((self.structure.rows, 1)))[0]
         first = Sites(slope, np.abs(curvature))

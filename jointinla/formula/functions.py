@@ -181,24 +181,10 @@ OPERATORS: dict[str, Function] = {
     "%in%": _comparison(lambda x, y: pd.Index(np.ravel(x)).isin(np.ravel(y))),
 }
 
-_UFUNCS = [
-    "abs",
-    "ceil",
-    "cos",
-    "exp",
-    "expm1",
-    "floor",
-    "log10",
-    "log1p",
-    "log2",
-    "sign",
-    "sin",
-    "sqrt",
-    "tan",
-    "tanh",
-]
+_SAME_NAMES = "abs", "cos", "exp", "expm1", "floor", "log10", "log1p", "log2", "sign", "sin", "sqrt", "tan", "tanh"
+UFUNCS = {name: getattr(np, name) for name in _SAME_NAMES} | {"ceiling": np.ceil}
 FUNCTIONS: dict[str, Function] = {
-    **{"ceiling" if name == "ceil" else name: _elementwise(getattr(np, name)) for name in _UFUNCS},
+    **{name: _elementwise(own) for name, own in UFUNCS.items()},
     "I": OPERATORS["("],
     "log": Function(lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base)),
     "plogis": _elementwise(special.expit),

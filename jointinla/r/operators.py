@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from jointinla.algebra.arrays import Array
-from jointinla.formula.functions import FUNCTIONS as FORMULA_FUNCTIONS
+from jointinla.formula.functions import UFUNCS
 from jointinla.r import values as v
 from jointinla.r.calling import builtin
 from jointinla.r.conditions import RError, Unsupported, warn
@@ -149,23 +149,7 @@ def each(compute: Callable[[Array], Array], x: Any) -> Any:
     return _as_frame_if(x, v.like(table, flat, Kind.NUMBER))
 
 
-_SHARED = [
-    "abs",
-    "ceiling",
-    "cos",
-    "exp",
-    "expm1",
-    "floor",
-    "log10",
-    "log1p",
-    "log2",
-    "sign",
-    "sin",
-    "sqrt",
-    "tan",
-    "tanh",
-]
-_ELEMENTWISE = {name: FORMULA_FUNCTIONS[name].call for name in _SHARED} | {
+_ELEMENTWISE = UFUNCS | {
     "trunc": np.trunc,
     "acos": np.arccos,
     "asin": np.arcsin,

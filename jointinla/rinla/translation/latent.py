@@ -75,18 +75,16 @@ class Latent:
         return read_independent(term) if is_independent(term) else read_structured(term)
 
     def _matrix(self, rows: int, origin: Array | slice, added: Written | None) -> sparse.csr_array:
-        first = len(self.columns)
-        shape = rows, first + len(self.terms)
-        nodes, weights = np.empty(shape, int), np.empty(shape)
+        entries = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
         for j, column in enumerate(self.columns):
-            nodes[:, j], weights[:, j] = j, column.values[origin]
-        for j, (name, found) in enumerate(self.located.items(), first):
+            used = np.flatnonzero(weights := column.values[origin])
+            entries.append((weights[used], used, np.full(len(used), j)))
+        for name, found in self.located.items():
             own = slice(None) if (term := self.terms[name].term) is added else origin
-            nodes[:, j], weights[:, j] = self.slices[name].start + found[own], ((found >= 0) * term.weight)[own]
-        used = weights != 0
-        return sparse.csr_array(
-            (weights[used], nodes[used], np.append(0, np.cumsum(used.sum(axis=1)))), (rows, self.size)
-        )
+            used = np.flatnonzero(weights := ((found >= 0) * term.weight)[own])
+            entries.append((weights[used] * 1.0, used, self.slices[name].start + found[own][used]))
+        weights, *cells = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((weights, tuple(cells)), (rows, self.size))
 
 
 def _linear(term: Written) -> Column:

@@ -1,4 +1,4 @@
-"""Hand-stacked joint models beside their one-line forms: python benchmarks/stacked.py"""
+"""R-INLA's calls, and hand-stacked joint models beside their one-line forms: python benchmarks/door.py"""
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,41 @@ MODELS = {
     "mixed": (MIXED, joint_formula(2)),
     "scaled": (SCALED, "y1 ~ t + f(id, ~ 1 + t); y2 ~ t + f(id, ~ 1 + t) + f(copy='y1', scaled=True)"),
 }
+
+SLOPES = "f(id, model='iid2d', n=2*max(id)) + f(id + max(id), {}, copy='id')".format
+# With R-INLA's seconds, recorded as in run.py. They include DIC, WAIC and CPO, but for coxph.
+CALLS = {
+    "Linear mixed": (f"log(bili) ~ year * factor(trt) + I(year^2) + {SLOPES('year')}, data=pbc", 0.759),
+    "Beta mixed": (f"y ~ t + {SLOPES('t')}, 'beta', data=scores", 0.711),
+    "Negative binomial": ("y ~ lbase + trt + f(subject, hyper=pc), 'nbinomial', data=epil", 0.547),
+    "Poisson, nested": (
+        "y ~ lbase * trt + lage + V4 + f(subject, hyper=pc) + f(seq(y), hyper=pc), 'poisson', data=epil",
+        0.554,
+    ),
+    "Weibull": ("inla.surv(years / 10, death) ~ trt + age + log(bili), 'weibullsurv', data=first", 0.463),
+    "coxph": (
+        "inla.surv(years, death) ~ trt + age + log(bili), 'coxph', data=first, "
+        "control.hazard=list(scale.model=TRUE, hyper=pc)",
+        0.508,
+    ),
+}
+
+
+def calls():
+    """Seconds from the call to the tables of all parameters and nodes, and the criteria."""
+    pbc, pc = ji.datasets.pbcseq(), {"prec": {"prior": "pc.prec", "param": [1, 0.01]}}
+    variables = {"pbc": pbc, "first": pbc.drop_duplicates("id"), "epil": ji.datasets.epil(), "pc": pc}
+    variables["scores"], rows = ji.datasets.simulated("beta"), {}
+    for name, (call, recorded) in CALLS.items():
+
+        def work(name=name, call=call):
+            result = rinla.run(f"inla({call})", variables, progress=False)
+            tables = result.summary_fixed, result.summary_hyperpar, *result.summary_random.values()
+            return tables if name == "coxph" else (*tables, result.dic, result.waic, result.cpo.cpo)
+
+        work()
+        rows[name] = {"seconds": seconds(work, 5), "R-INLA (recorded)": recorded}
+    return pd.DataFrame(rows).T
 
 
 def stack(data):
@@ -53,6 +88,7 @@ def compare(model, family, subjects):
 
 
 if __name__ == "__main__":
+    print(calls().round(3).to_string(), end="\n\n")
     sizes = [("gaussian", 65), ("gaussian", 650), ("gaussian", 6500), ("beta", 65), ("beta", 650)]
     rows = {(model, *size): compare(model, *size) for model in MODELS for size in sizes}
     print(pd.DataFrame(rows).T.rename_axis(["model", "family", "subjects"]).round(3).to_string())

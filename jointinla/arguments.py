@@ -40,7 +40,7 @@ def count(name: str, given: Any) -> int:
 def generator(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ArgumentError(f"seed must be a whole number from 0, or a NumPy generator, not {seed!r}.") from None
 
 

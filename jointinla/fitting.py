@@ -115,7 +115,7 @@ def read_engine(given: str | Engine) -> Engine:
         raise ArgumentError(f"engine= takes an object, not its class. Write {given.__name__}().")
     try:
         inspect.signature(given.fit).bind("model", "report")
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         raise ArgumentError(
             "engine= must be a name, or an object with a fit(model, report) method such as ji.INLA()."
         ) from None

@@ -24,7 +24,7 @@ class Forms:
     value: Array
 
     @staticmethod
-    def join(parts: Sequence["Forms"]) -> "Forms":
+    def join(parts: Sequence[Forms]) -> Forms:
         starts = np.cumsum([0, *(part.count for part in parts)])
         return Forms(
             int(starts[-1]),
@@ -35,7 +35,7 @@ class Forms:
         )
 
     @staticmethod
-    def of_matrices(matrices: Sequence[sparse.sparray], first: int = 0) -> "Forms":
+    def of_matrices(matrices: Sequence[sparse.sparray], first: int = 0) -> Forms:
         """One form per symmetric matrix, whose rows are the nodes from `first` on. Stored zeros are kept."""
         found = []
         for matrix in map(sparse.coo_array, matrices):
@@ -45,14 +45,14 @@ class Forms:
         return Forms.join(found)
 
     @staticmethod
-    def linear(rows: sparse.csr_array, constant: int) -> "Forms":
+    def linear(rows: sparse.csr_array, constant: int) -> Forms:
         """One form per row `a`: `a'x`. The node `constant` is the 1."""
         count = rows.shape[0]
         index = np.repeat(np.arange(count), np.diff(rows.indptr))
         return Forms(count, index, np.full(rows.nnz, constant), rows.indices, rows.data)
 
     @staticmethod
-    def products(rows: sparse.csr_array, left: Array, right: Array) -> "Forms":
+    def products(rows: sparse.csr_array, left: Array, right: Array) -> Forms:
         """One form per pair of rows, `a = rows[left[j]]` and `b = rows[right[j]]`: `(a'x)(b'x)`."""
         lengths = np.diff(rows.indptr)
         sizes = lengths[left] * lengths[right]
@@ -65,7 +65,7 @@ class Forms:
         return Forms(len(left), index, rows.indices[i], rows.indices[j], times * rows.data[i] * rows.data[j])
 
     @staticmethod
-    def moments(rows: sparse.csr_array, left: Array, right: Array) -> "Forms":
+    def moments(rows: sparse.csr_array, left: Array, right: Array) -> Forms:
         """The `linear` forms of rows without a constant, and then their `products`."""
         return Forms.join([Forms.linear(rows, rows.shape[1]), Forms.products(rows, left, right)])
 
@@ -85,5 +85,5 @@ class Constraints(NamedTuple):
     pins: Array
 
     @staticmethod
-    def none(nodes: int) -> "Constraints":
+    def none(nodes: int) -> Constraints:
         return Constraints(sparse.csr_array((0, nodes + 1)), np.zeros(0, int))

@@ -19,24 +19,24 @@ from jointinla.errors import ArgumentError
 OPERATIONS = "add", "subtract", "multiply", "divide", "choose", "exp", "log", "sqrt"
 
 _FOLDED = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
-_known: dict[tuple[Any, ...], "Symbol"] = {}
+_known: dict[tuple[Any, ...], Symbol] = {}
 _serials = itertools.count()
 
 
 class Symbol(NDArrayOperatorsMixin):
     """Equal expressions are one object, and each has a later `serial` than its arguments."""
 
-    def __init__(self, operation: str, arguments: tuple["Symbol", ...], value: Any) -> None:
+    def __init__(self, operation: str, arguments: tuple[Symbol, ...], value: Any) -> None:
         self.operation, self.arguments, self.value, self.serial = operation, arguments, value, next(_serials)
         own = frozenset([value] if operation == "variable" else [])
         self.variables: frozenset[Any] = own.union(*(argument.variables for argument in arguments))
 
-    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
+    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Symbol:
         if method != "__call__" or function not in _FUNCTIONS or options.keys() - {"out"}:
             raise _unsupported(function.__name__)
         return _FUNCTIONS[function](*map(symbol, inputs))
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> "Symbol":
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Symbol:
         if function is not np.where:
             raise _unsupported(function.__name__)
         return _choose(*map(symbol, arguments))

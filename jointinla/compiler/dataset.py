@@ -33,7 +33,7 @@ class Dataset:
                     f"per_subject must have one row each, but repeats {self.ids(np.flatnonzero(repeated))}."
                 )
 
-    def with_time(self, time: str | None) -> "Dataset":
+    def with_time(self, time: str | None) -> Dataset:
         other = copy.copy(self)
         other.time = time
         return other

@@ -42,7 +42,7 @@ class Design:
         submodel: SubModel,
         table: Table,
         links: Sequence[Link],
-        sources: Mapping[str, "Design"],
+        sources: Mapping[str, Design],
         env: Mapping[str, Any],
     ) -> None:
         self.submodel, self.table, self.links, self._sources = submodel, table, links, sources

@@ -71,7 +71,7 @@ def read_matrix(given: Any, what: str) -> sparse.csr_array:
     """A copy of a dense or sparse matrix, or of a list of rows."""
     try:
         matrix = sparse.csr_array(given if sparse.issparse(given) else np.asarray(given, float), dtype=float, copy=True)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = None
     if matrix is None or matrix.ndim != 2 or 0 in matrix.shape or not np.isfinite(matrix.data).all():
         raise ArgumentError(f"{what} must be a matrix of finite numbers: an array, a sparse matrix or a list of rows.")

@@ -187,7 +187,7 @@ class History:
         labels = connected_components(sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count)))[1]
         units = pd.Index(np.unique(labels[np.concatenate(list(subjects.values()))])).get_indexer(labels)
         self.of_node, self._of_subject = units[:size], units[size:]
-        self.of_rows = list(map(by_row, self.model.outcomes, (units[own] for own in subjects.values())))
+        self.of_rows = list(map(by_row, self.model.outcomes, (units[own] for own in subjects.values()), strict=True))
 
 
 def ids(piece: Piece, where: Array) -> list[tuple[Any, ...]]:

@@ -91,7 +91,7 @@ class Setting:
             raise self.node.error(f"The prior {name!r} on {slot.keys[0]} needs param= with {count} number(s).")
         try:
             return makers[name](*numbers)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             raise self.node.error(f"param={numbers} is not valid for the prior {name!r}.") from None
 
     def sd_prior(self, model: str | None) -> Prior:
@@ -183,7 +183,7 @@ def read_settings(
         names = [
             _prior_name(own.get("prior", slot.prior), RINLA_PRIORS) for own, slot in zip(fields, slots, strict=True)
         ]
-        for j, numbers in _dealt(param, list(map(_count, names, slots))):
+        for j, numbers in _dealt(param, list(map(_count, names, slots, strict=True))):
             note(j, "param", numbers)
     return [Setting(node, **own) for own in fields]
 

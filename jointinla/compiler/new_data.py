@@ -44,7 +44,7 @@ class NewData(Dataset):
             self._levels[name] = levels
         return self._levels[name]
 
-    def rows(self, tables: Mapping[str, Table], outcome: str) -> "NewRows":
+    def rows(self, tables: Mapping[str, Table], outcome: str) -> NewRows:
         table = tables[outcome]
         others = tuple(other for other in dict.fromkeys(tables.values()) if other is not table)
         return NewRows(self, table, np.arange(len(table)), sources=others)

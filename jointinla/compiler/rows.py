@@ -32,16 +32,16 @@ class Rows:
     profile: Mapping[str, Any] = field(default_factory=dict)  # values that replace columns
 
     @staticmethod
-    def of(dataset: Dataset, table: Table) -> "Rows":
+    def of(dataset: Dataset, table: Table) -> Rows:
         return Rows(dataset, table, np.arange(len(table)))
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def keep(self, where: Array) -> "Rows":
+    def keep(self, where: Array) -> Rows:
         return replace(self, positions=self.positions[where], times=None if self.times is None else self.times[where])
 
-    def present(self, read: Callable[["Rows"], Array]) -> tuple["Rows", Array]:
+    def present(self, read: Callable[[Rows], Array]) -> tuple[Rows, Array]:
         """The rows that have all that is read, and what is read from them."""
         rows = self
         while len(rows):
@@ -51,10 +51,10 @@ class Rows:
                 rows = rows.keep(~missing.where)
         return rows, np.zeros(0)
 
-    def lagged(self, lag: float) -> "Rows":
+    def lagged(self, lag: float) -> Rows:
         return replace(self, times=self._times("lag=") - lag) if lag else self
 
-    def borrowing(self, table: Table) -> "Rows":
+    def borrowing(self, table: Table) -> Rows:
         return self if table is self.table else replace(self, sources=(table, *self.sources))
 
     def describe(self, where: Array) -> str:

@@ -21,7 +21,7 @@ class Monomials:
         self._powers = powers
 
     @staticmethod
-    def of(products: Sequence[Factors], scalars: int) -> "Monomials":
+    def of(products: Sequence[Factors], scalars: int) -> Monomials:
         return Monomials(np.array([np.bincount(np.array(own, int), minlength=scalars) for own in products]))
 
     def __call__(self, values: Array) -> Array:

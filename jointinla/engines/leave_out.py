@@ -57,7 +57,7 @@ class Reweighting:
             self._squares = self._squares * shrink**2 + np.einsum("ub,ub->u", weights, weights)
         self.count += found.shape[-1]
 
-    def of(self, units: Array) -> "Reweighting":
+    def of(self, units: Array) -> Reweighting:
         other = copy(self)
         other._top, other._sums, other._squares = self._top[units], self._sums[:, units], self._squares[units]
         return other

@@ -33,7 +33,7 @@ class Points(NamedTuple):
     weights: Array
 
     @staticmethod
-    def from_logs(theta: Array, log_weights: Array) -> "Points":
+    def from_logs(theta: Array, log_weights: Array) -> Points:
         weights = np.exp(log_weights - log_weights.max())
         return Points(theta, weights / weights.sum())
 
@@ -46,7 +46,7 @@ class Points(NamedTuple):
         centred = self.theta - mean[:, None]
         return mean, (centred * self.weights) @ centred.T
 
-    def thinned(self, count: int) -> "Points":
+    def thinned(self, count: int) -> Points:
         """At most `count` points that stand for all."""
         if len(self.weights) <= count:
             return self

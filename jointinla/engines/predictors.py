@@ -21,7 +21,7 @@ class Predictors:
         self.rows, self.pairs = self.parts[0].shape[0], np.tril_indices(len(parts))
 
     @staticmethod
-    def of(field: GaussianField, outcomes: Sequence[Outcome], centred: bool) -> "Predictors":
+    def of(field: GaussianField, outcomes: Sequence[Outcome], centred: bool) -> Predictors:
         """If `centred`, less the working responses, which keeps their squares small."""
         model, start, nothing = field.model, 0, np.zeros(0, int)
         entries: dict[Factors, list[tuple[Array, Array, Array]]] = {(): [(np.zeros(0), nothing, nothing)]}

@@ -36,7 +36,7 @@ def outcomes_of(model: Model, chosen: list[Array] | None) -> tuple[list[Outcome]
         if not outcome.gaussian:
             places.append(start + own)
             start += len(outcome.response)
-    kept = model.outcomes if chosen is None else map(Outcome.keep, model.outcomes, chosen)
+    kept = model.outcomes if chosen is None else map(Outcome.keep, model.outcomes, chosen, strict=True)
     return list(kept), np.concatenate(places)
 
 

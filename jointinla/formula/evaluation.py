@@ -150,7 +150,7 @@ def numbers(value: Any, node: Node) -> Any:
     try:
         if not isinstance(value, str) and not np.iscomplexobj(value):
             return np.asarray(value, float)[()]
-    except (OverflowError, TypeError, ValueError):
+    except OverflowError, TypeError, ValueError:
         pass
     raise node.error("This must be numeric.")
 

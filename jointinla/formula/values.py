@@ -22,7 +22,7 @@ class Categories:
     contrast: str = "contr.treatment"
 
     @staticmethod
-    def of(values: Any, declared: bool = True) -> "Categories":
+    def of(values: Any, declared: bool = True) -> Categories:
         """Categories with sorted levels; a pandas Categorical keeps its own order."""
         if isinstance(values, Categories):
             return replace(values, declared=True)
@@ -35,7 +35,7 @@ class Categories:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Array) -> "Categories":
+    def __getitem__(self, rows: Array) -> Categories:
         return replace(self, codes=self.codes[rows])
 
     def counts(self) -> Array:
@@ -47,7 +47,7 @@ class Categories:
     def to_numpy(self) -> Array:
         return self.levels.to_numpy(object)[self.codes]
 
-    def recode(self, levels: pd.Index, what: str) -> "Categories":
+    def recode(self, levels: pd.Index, what: str) -> Categories:
         codes = levels.get_indexer(self.levels)[self.codes]
         if (codes < 0).any():
             unseen = some(self[codes < 0].used())

@@ -41,7 +41,7 @@ class Domain:
     def holds(self, value: Array) -> Array:
         return (self.low < value) & (value < self.high)
 
-    def covers(self, other: "Domain") -> bool:
+    def covers(self, other: Domain) -> bool:
         return self.low <= other.low and other.high <= self.high
 
     def __str__(self) -> str:

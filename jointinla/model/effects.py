@@ -121,7 +121,7 @@ class Effects:
 
         return Density(precision[row, column], log_constant, gradient)
 
-    def _cholesky(self, theta: Array) -> "_Cholesky":
+    def _cholesky(self, theta: Array) -> _Cholesky:
         coordinates = np.repeat(self.held[:, None], theta.shape[1], axis=1)
         coordinates[self.free] = theta
         return _Cholesky(coordinates[: self.size], coordinates[self.size :], self._pairs)

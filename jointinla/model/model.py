@@ -49,11 +49,11 @@ class Outcome:
         """The response as the family's methods take it, to broadcast against a batch of predictors."""
         return self.response.T[..., None]
 
-    def keep(self, rows: Array) -> "Outcome":
+    def keep(self, rows: Array) -> Outcome:
         parts = tuple(Part(part.factors, part.design[rows], part.offset[rows]) for part in self.parts)
         return replace(self, response=self.response[rows], parts=parts)
 
-    def on_nodes(self, nodes: Array) -> "Outcome":
+    def on_nodes(self, nodes: Array) -> Outcome:
         """With a field of these nodes alone."""
         return replace(self, parts=tuple(replace(part, design=part.design[:, nodes]) for part in self.parts))
 

@@ -27,7 +27,7 @@ def helper(name: str) -> str | None:
     return python if is_helper else None
 
 
-def translate(translator: "Expressions", node: Call) -> str | None:
+def translate(translator: Expressions, node: Call) -> str | None:
     name = node.function
     if name == "inla":
         return _fit(translator, node)
@@ -41,7 +41,7 @@ def translate(translator: "Expressions", node: Call) -> str | None:
     return _helper_call(translator, node, python) if (python := helper(name)) else None
 
 
-def _fit(translator: "Expressions", node: Call) -> str:
+def _fit(translator: Expressions, node: Call) -> str:
     """The call's own text. An argument that only a script can evaluate is translated, and handed over by a name."""
     args, given = list(node.args), []
     for at, (name, arg) in enumerate(zip(node.names, node.args, strict=True)):
@@ -52,7 +52,7 @@ def _fit(translator: "Expressions", node: Call) -> str:
     return code.call("rinla.run", _pasted(translator, replace(node, args=tuple(args))), scope)
 
 
-def _obstacle(translator: "Expressions", node: Node) -> str | None:
+def _obstacle(translator: Expressions, node: Node) -> str | None:
     """What keeps an expression from being evaluated as text."""
     in_formula = {id(inner) for outer in walk(node, skip=("~",)) if is_call(outer, "~") for inner in walk(outer)}
     for inner in walk(node):
@@ -66,7 +66,7 @@ def _obstacle(translator: "Expressions", node: Node) -> str | None:
     return None
 
 
-def _pasted(translator: "Expressions", node: Call) -> str:
+def _pasted(translator: Expressions, node: Call) -> str:
     for part in [node] if node.function == "~" else node.args:
         if obstacle := _obstacle(translator, part):
             raise Refusal(
@@ -83,7 +83,7 @@ def _pasted(translator: "Expressions", node: Call) -> str:
     raise Refusal(f"this cannot be pasted as text: {reason.rstrip('.')}")
 
 
-def _helper_call(translator: "Expressions", node: Call, python: str) -> str:
+def _helper_call(translator: Expressions, node: Call, python: str) -> str:
     if python.endswith(("_sample", "rmarginal")):
         translator.notes.setdefault(OTHER_DRAWS, node)
     before = translator.has_free_names
@@ -97,7 +97,7 @@ def _helper_call(translator: "Expressions", node: Call, python: str) -> str:
     return code.call(f"r.foreign(rinla.{python})", *arguments)
 
 
-def _require_plain_terms(translator: "Expressions", node: Call) -> None:
+def _require_plain_terms(translator: Expressions, node: Call) -> None:
     """The terms of a sample reach its function as global names, which a local or a renamed variable would hide."""
     for function in filter(lambda arg: is_call(arg, "function"), node.args):
         for name in (inner.name for inner in walk(function) if isinstance(inner, Name)):

@@ -46,7 +46,7 @@ def is_global_assign(node: Node) -> bool:
 
 @dataclass
 class Scope:
-    parent: "Scope | None" = None
+    parent: Scope | None = None
     parameters: dict[str, Node] = field(default_factory=dict)
     values: dict[str, list[Node | None]] = field(default_factory=lambda: defaultdict(list))  # None if not known
     declarations: dict[str, str] = field(default_factory=dict)  # "global" or "nonlocal"
@@ -64,10 +64,10 @@ class Scope:
     def binds(self, name: str) -> bool:
         return name in self.values or name in self.parameters
 
-    def chain(self) -> list["Scope"]:
+    def chain(self) -> list[Scope]:
         return [self, *(self.parent.chain() if self.parent else [])]
 
-    def owner(self, name: str) -> "Scope | None":
+    def owner(self, name: str) -> Scope | None:
         return next((scope for scope in self.chain() if scope.binds(name)), None)
 
     @property
@@ -94,7 +94,7 @@ def read_early(body: Node, assigned: set[str]) -> set[str]:
         return read_early(values, assigned) | read_early(inner, assigned | {spelled(variable) or ""})
     if is_call(body, "if", "while"):
         early, branches = read_early(body.args[0], assigned), [set(assigned) for _ in body.args[1:]]
-        early = early.union(*map(read_early, body.args[1:], branches))
+        early = early.union(*map(read_early, body.args[1:], branches, strict=True))
         assigned |= set.intersection(*branches) if len(branches) == 2 else set()
         return early
     return {node.name for node in walk(body, skip=("~", "inla")) if isinstance(node, Name)} - assigned

@@ -4,16 +4,13 @@ import functools
 import inspect
 import keyword
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jointinla.errors import suggest
 from jointinla.r.conditions import RError, Unsupported
 from jointinla.r.values import Names, simplest, value
-
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 MISSING = object()  # an argument that was left out, or a variable that has no value yet
 
@@ -132,7 +129,9 @@ EXPORTS: dict[str, str] = {}  # the name in `jointinla.r` of each
 SCRIPT_ONLY: set[str] = set()  # those that print, write or draw random numbers, which a pasted call may not
 
 
-def builtin(*names: str, python: str | None = None, script_only: bool = False) -> Callable[[F], F]:
+def builtin[F: Callable[..., Any]](
+    *names: str, python: str | None = None, script_only: bool = False
+) -> Callable[[F], F]:
     """Offer a function under these R names."""
 
     def register(call: F) -> F:

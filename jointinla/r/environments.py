@@ -28,7 +28,7 @@ class Closure(Function):
 class Scope(Mapping[str, Any]):
     """The live variables of the script or the function that makes it, under their R names, and those outside."""
 
-    def __init__(self, outer: "Scope | None" = None, renamed: Mapping[str, str] | None = None) -> None:
+    def __init__(self, outer: Scope | None = None, renamed: Mapping[str, str] | None = None) -> None:
         self._frame, self._outer = sys._getframe(1), outer
         self._r_names: dict[str, str] = (
             {python: name for name, python in (renamed or {}).items()} if outer is None else outer._r_names

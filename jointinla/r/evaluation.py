@@ -121,7 +121,7 @@ class _Evaluator:
                 raise
             raise node.error(f"Cannot evaluate {text(node)[:200]}: {str(error).rstrip('.')}.") from error
 
-    def _within(self, data: Any) -> "_Evaluator":
+    def _within(self, data: Any) -> _Evaluator:
         return replace(self, scope=ChainMap(Columns(data), self.scope))  # type: ignore[arg-type]
 
     def _unevaluated(self, node: Call, function: Callable[..., Any]) -> Any:

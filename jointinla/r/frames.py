@@ -171,7 +171,7 @@ def expand_grid(*dots: Any, stringsAsFactors: bool = True) -> pd.DataFrame:
     grid = np.unravel_index(np.arange(v.check_size(np.prod(sizes, dtype=float))), sizes, order="F")
     items = [factor(x, unique(x)) if stringsAsFactors and v.kind_of(x) is Kind.TEXT else x for x in items]
     names = [tag or f"Var{at}" for at, tag in enumerate(tags or [""] * len(items), 1)]
-    return make_frame(list(map(take, items, grid)), names)
+    return make_frame(list(map(take, items, grid, strict=True)), names)
 
 
 @builtin("merge")

@@ -106,7 +106,7 @@ def index(x: Any, *subscripts: Any, drop: Any = None) -> Any:
         raise RError("incorrect number of dimensions")
     if v.is_frame(x):
         return _subframe(x, subscripts[0], subscripts[1], drop)
-    rows, columns = map(inside, subscripts, x.shape, v.dimnames_of(x))
+    rows, columns = map(inside, subscripts, x.shape, v.dimnames_of(x), strict=True)
     part = _submatrix(x, rows, columns)
     if (drop is not None and not drop) or 1 not in part.shape:
         return part

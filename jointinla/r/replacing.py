@@ -25,7 +25,7 @@ def with_index(x: Any, *subscripts: Any, value: Any) -> Any:
     if v.is_frame(x):
         return _in_frame(x, subscripts, value)
     if len(subscripts) == 2:
-        rows, columns = map(inside, subscripts, x.shape, v.dimnames_of(x))
+        rows, columns = map(inside, subscripts, x.shape, v.dimnames_of(x), strict=True)
         at = np.where((rows[:, None] < 0) | (columns < 0), -1, rows[:, None] + x.shape[0] * columns).ravel("F")
         _require_multiple(len(at), value)
         return _put(x, at, value)

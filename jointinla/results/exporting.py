@@ -40,7 +40,7 @@ class Exporting(Result):
 
     @serial_blas
     def to_arviz(self, draws: int = 500, *, seed: Any = 0, log_likelihood: bool = True) -> Any:
-        """An `arviz.InferenceData`, whose `to_netcdf` stores the posterior. See docs/results.md for its layout.
+        """ArviZ's `xarray.DataTree`, whose `to_netcdf` stores the posterior. See docs/results.md for its layout.
 
         draws: in each of four chains. They are not from a Markov chain, so `r_hat` says nothing about the fit.
         log_likelihood: whether to include it, which takes 8 bytes for each row and draw.

@@ -22,8 +22,7 @@ _CHAINS = 4
 
 def convert(fit: Result, count: int, rng: np.random.Generator, log_likelihood: bool) -> Any:
     try:
-        import arviz
-        from xarray import Dataset
+        from xarray import Dataset, DataTree
     except ImportError as error:
         raise ImportError('to_arviz needs ArviZ. Install it with: pip install "jointinla[arviz]"') from error
 
@@ -55,7 +54,7 @@ def convert(fit: Result, count: int, rng: np.random.Generator, log_likelihood: b
         logs = [own.log_density(own.predictor(draws.nodes, values), values) for own, values in observed]
         variable = [*sample, "observation"], by_chain(np.concatenate(logs))
         groups["log_likelihood"] = Dataset({"y": variable}, sample | about, attrs)
-    return arviz.InferenceData(attrs=attrs, **groups)
+    return DataTree.from_dict({"/": Dataset(attrs=attrs), **groups})
 
 
 def _parameters(compiled: CompiledModel, draws: Draws) -> Iterator[tuple[str, Array, dict[str, Array], dict[str, str]]]:

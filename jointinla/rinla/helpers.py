@@ -38,7 +38,7 @@ def floats(name: str, given: Any) -> Array:
         if values.dtype.kind not in "biufO":
             raise TypeError
         return np.where(pd.isna(values), np.nan, values).astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ArgumentError(f"{name} must hold numbers, in a vector or a matrix.") from None
 
 

@@ -200,7 +200,7 @@ def _evaluated(fun: Callable[..., Any], x: Array, args: tuple[Any, ...], kwargs:
         try:
             found = at(x.copy())
             return (found.T if found.ndim == 2 and len(found) == len(x) else found).reshape(-1, len(x))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return np.column_stack([at(value).ravel() for value in x])
 
 

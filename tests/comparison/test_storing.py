@@ -1,5 +1,6 @@
 import pickle
 import sys
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -34,7 +35,7 @@ def test_the_draws_have_the_fits_means_and_sds(joint):
 
 def test_the_log_likelihood_follows_from_the_stored_draws(joint):
     (fit, data), stored = joint, joint[0].to_arviz(5)
-    draw, rows = stored.posterior.isel(chain=2, draw=3), stored.log_likelihood.isel(chain=2, draw=3).to_dataframe()
+    draw, rows = stored.posterior.isel(chain=2, draw=3), stored.log_likelihood["y"][2, 3].to_dataframe()
     fixed, hyper, random = draw["fixed"].to_series(), draw["hyper"].to_series(), draw["random_id"].to_pandas()
     own = data.loc[rows["row"]]
     effects = random.loc[own["id"]].set_axis(own.index)
@@ -52,7 +53,7 @@ def test_the_log_likelihood_follows_from_the_stored_draws(joint):
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_arviz_agrees_on_leaving_out_rows(joint):
-    assert -az.loo(joint[0].to_arviz()).elpd_loo == pytest.approx(joint[0].criteria().loc["total", "cpo"], abs=2)
+    assert -az.loo(joint[0].to_arviz()).elpd == pytest.approx(joint[0].criteria().loc["total", "cpo"], abs=2)
 
 
 def test_counts_out_of_trials():
@@ -83,8 +84,9 @@ def test_a_file_keeps_any_ids_and_labels(ids, first, tmp_path):
     data.index = pd.MultiIndex.from_arrays([CODES, SLEEP["Days"].astype(str)])
     formula = "I(Reaction/10) ~ I(Days/7) + arm + f(`a/b`) + f(`a b`)"
     stored = ji.fit(formula, data, subject="a/b", engine=ji.INLA(integration="eb")).to_arviz(2)
-    with az.rc_context({"data.load": "eager"}):
-        read = az.from_netcdf(stored.to_netcdf(tmp_path / "fit.nc"))
+    stored.to_netcdf(tmp_path / "fit.nc")
+    with az.from_netcdf(tmp_path / "fit.nc") as opened:
+        read = opened.load()
     for group in ("posterior", "log_likelihood", "observed_data"):
         assert read[group].identical(stored[group])
     assert (read.attrs["jointinla_format"], read.attrs["formula"]) == (1, formula)
@@ -93,15 +95,27 @@ def test_a_file_keeps_any_ids_and_labels(ids, first, tmp_path):
     assert read.posterior["level_a_b"].to_numpy().tolist()[0] == first
 
 
+def test_a_file_that_arviz_0_wrote_opens_whole():
+    data = pd.DataFrame({"id": ["a", "a", "b", "b", "c", "c"], "n": 5, "y": [1, 2, 4, 3, 0, 2]})
+    fresh = ji.fit("cbind(y, n - y) ~ 1 + f(id)", data, family="binomial").to_arviz(2)
+    with az.from_netcdf(Path(__file__).with_name("format_1.nc")) as read:
+        assert set(read.children) == set(fresh.children)
+        assert read.observed_data.equals(fresh.observed_data)
+        assert read.posterior.coords.equals(fresh.posterior.coords)
+        effects = read.posterior["random_id"].sel(level_id=data["id"].to_numpy()).to_numpy()[..., 0]
+        chance = stats.logistic.cdf(read.posterior["fixed"].to_numpy() + effects)
+        assert read.log_likelihood["y"].to_numpy() == pytest.approx(stats.binom(5, chance).logpmf(data["y"]))
+
+
 def test_a_seed_fixes_the_draws(joint):
     first, again, other = (joint[0].to_arviz(3, seed=seed, log_likelihood=False) for seed in (1, 1, 2))
     assert first.posterior.identical(again.posterior)
     assert not first.posterior.equals(other.posterior)
-    assert "log_likelihood" not in first.groups()
+    assert "log_likelihood" not in first.children
 
 
 def test_a_missing_arviz_names_the_extra(joint, monkeypatch):
-    monkeypatch.setitem(sys.modules, "arviz", None)
+    monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(ImportError, match=r"jointinla\[arviz\]"):
         joint[0].to_arviz()
 

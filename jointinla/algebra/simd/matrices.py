@@ -21,7 +21,7 @@ class Entries(NamedTuple):
     value: Array
 
     @staticmethod
-    def by_block(blocks: int, block: Array, slot: Array, form: Array, value: Array) -> "Entries":
+    def by_block(blocks: int, block: Array, slot: Array, form: Array, value: Array) -> Entries:
         order = np.argsort(block, kind="stable")
         start = np.concatenate([[0], np.cumsum(np.bincount(block, minlength=blocks))]).astype(np.uint64)
         return Entries(start, slot[order].astype(np.uint32), form[order].astype(np.uint32), value[order])

@@ -20,7 +20,7 @@ class Sites(NamedTuple):
     ids: tuple[Categories | None, ...]
 
     @staticmethod
-    def read(axes: Axes, evaluate: Evaluator, rows: Rows) -> "Sites":
+    def read(axes: Axes, evaluate: Evaluator, rows: Rows) -> Sites:
         return Sites(axes, tuple(None if node is None else read_ids(node, evaluate, rows) for node in axes))
 
 

@@ -60,7 +60,7 @@ class Blocks:
         runs, run = np.unique(
             np.arange(loose.sum()) // _LOOSE_ROWS if group is None else group[loose], return_inverse=True
         )
-        self.of_row = np.searchsorted(kept, of_rows)
+        self.of_row = np.asarray(np.searchsorted(kept, of_rows))
         self.of_row[loose] = len(kept) + run
         self.count = len(kept) + len(runs) + 1
         self.size, self.rows = np.pad(size, (0, len(runs) + 1)), np.bincount(self.of_row, minlength=self.count)

@@ -34,7 +34,7 @@ class Marginal(Integrator):
     tolerance, width = 0.3, lanes.WIDTH
 
     @staticmethod
-    def if_small(field: GaussianField) -> "Marginal | None":
+    def if_small(field: GaussianField) -> Marginal | None:
         """None if the blocks are too large for quadrature, or the coefficients too many to be drawn."""
         if (fixed := len(field.model.coefficients.parameters)) > MOST_SHARED or field.model.fields:
             return None
@@ -42,7 +42,7 @@ class Marginal(Integrator):
         return Marginal(blocks) if blocks.size.max() <= MOST_NODES else None
 
     @staticmethod
-    def sharing(field: GaussianField, theta: Array, nodes: Array) -> "Marginal | None":
+    def sharing(field: GaussianField, theta: Array, nodes: Array) -> Marginal | None:
         """With the fields and the smallest blocks of effects shared, if that leaves small blocks and few to draw.
 
         `nodes` are the user's, near their posterior mean at `theta`.
@@ -133,7 +133,7 @@ class Marginal(Integrator):
 
         return at
 
-    def _in_turns(self, theta: Array) -> Iterator[tuple["Marginal", slice]]:
+    def _in_turns(self, theta: Array) -> Iterator[tuple[Marginal, slice]]:
         """Each batch gets other variants of fine rules, so that together their points leave no gaps."""
         levels = rules.for_one_block(self.rank, self.levels)
         for turn, start in enumerate(range(0, theta.shape[1], lanes.WIDTH)):

@@ -51,7 +51,7 @@ class SiteLaplace(Laplace):
         with np.errstate(all="ignore"):
             self._start, self._record = Newton(system, first).sites, -np.inf
 
-    def by(self, method: Method) -> "SiteLaplace":
+    def by(self, method: Method) -> SiteLaplace:
         other = copy.copy(self)
         other.method, other._record = method, -np.inf
         return other

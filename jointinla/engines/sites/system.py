@@ -55,7 +55,7 @@ class System:
         self._linear, self._square = structure.predictors.weights(self.weighing.values)
         self.on_nodes = Sites(*np.zeros((2, structure.field.model.nodes, theta.shape[1])))
 
-    def take(self, columns: Array) -> "System":
+    def take(self, columns: Array) -> System:
         other = System(self.structure, self.solver, self.probes, self.theta[:, columns])
         other.on_nodes = Sites(*(part[:, columns] for part in self.on_nodes))
         return other

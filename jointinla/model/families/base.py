@@ -73,7 +73,7 @@ class Family:
     def labelled(self, outcome: str) -> list[Parameter]:
         return [Parameter(f"{own}({outcome})", "family", outcome, own, self.domain(own)) for own in self.parameters]
 
-    def adapted(self, y: Array) -> "Family":
+    def adapted(self, y: Array) -> Family:
         """With whatever it learns from the fitted responses."""
         return self
 

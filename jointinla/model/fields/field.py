@@ -100,7 +100,7 @@ class Field:
         solver, weights = self._solver(products), np.pad(self._weigh(scalar_values)[0], ((0, len(first)), (0, 0)))
         return solver.integrate(weights, solver.prepare(products))[1]
 
-    def anchored(self) -> "Field":
+    def anchored(self) -> Field:
         """With any part of `main`'s null space that its constraints leave free held at zero."""
         main = self.main
         rows, targets = sparse.vstack([main.rows, main.free.T]), np.pad(main.targets, (0, main.free.shape[1]))

@@ -45,7 +45,7 @@ class Scaled(Structure):
         )
         return solver.integrate(np.eye(1 + self.size, 1), solver.prepare(squares))[1][:, 0]
 
-    def standardised(self, shares: Array | None = None) -> "Scaled":
+    def standardised(self, shares: Array | None = None) -> Scaled:
         """Rescaled in place, so that the geometric mean of `variances` is 1."""
         variances = self.variances(1.0 if shares is None else shares / shares.mean())
         self.matrices = [self.matrices[0] * np.exp(np.average(np.log(variances), weights=shares))]

@@ -25,7 +25,7 @@ class Law(NamedTuple):
     variance: Array
     third: Array
 
-    def select(self, rows: Array | slice) -> "Law":
+    def select(self, rows: Array | slice) -> Law:
         return Law(*(own[rows] for own in self))
 
     def at(self, scores: Array) -> Array:
@@ -42,7 +42,7 @@ class Tabled(NamedTuple):
     variance: Array
     quantiles: Array
 
-    def select(self, rows: Array | slice) -> "Tabled":
+    def select(self, rows: Array | slice) -> Tabled:
         return Tabled(*(own[rows] for own in self))
 
     def at(self, scores: Array) -> Array:

@@ -29,7 +29,7 @@ class Evidence:
     _new: Array
 
     @staticmethod
-    def of(model: Model, latent: Draws, fields: NewFields, history: History | None) -> "Evidence":
+    def of(model: Model, latent: Draws, fields: NewFields, history: History | None) -> Evidence:
         count = min(latent.theta.shape[1], max(_LEAST_DRAWS, _CELLS // max(1, fields.stop - fields.start)))
         latent, rng = Draws(*(own[:, :count] for own in latent)), np.random.default_rng(_SEED)
         of_fields = fields.draw(latent.nodes, scalars := model.scalar_values(latent.theta), rng)

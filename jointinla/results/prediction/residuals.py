@@ -1,7 +1,6 @@
 """Fitted values and residuals, on the rows of the user's own tables."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from jointinla.results.prediction.prediction import Prediction
 from jointinla.results.result import Draws
 from jointinla.threads import serial_blas
 
-Aligned: TypeAlias = pd.DataFrame | dict[str, pd.Series]
+type Aligned = pd.DataFrame | dict[str, pd.Series]
 _TAIL = 2**-53  # the nearest that a probability gets to 1
 
 

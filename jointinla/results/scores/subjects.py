@@ -57,7 +57,7 @@ class Subjects:
         present: Array,
     ) -> None:
         self._model, self._posterior, self._refits = compiled.model, posterior, refits
-        of_rows = list(map(by_row, self._model.outcomes, of_rows))
+        of_rows = list(map(by_row, self._model.outcomes, of_rows, strict=True))
         self._of_rows, self._scored, self._present = of_rows, scored, present
         self._of_node = np.full(self._model.nodes, -1)
         touches = [

@@ -76,7 +76,7 @@ class Density(NamedTuple):
     y: Array
     shares: Array
 
-    def transformed(self, values: Array) -> "Density":
+    def transformed(self, values: Array) -> Density:
         """Of a rising function, which has these values at `x`."""
         kept = np.diff(values, prepend=-np.inf) > 0
         if kept.sum() < 3:
@@ -85,7 +85,7 @@ class Density(NamedTuple):
         return Density(values[kept], self.y[kept] / np.gradient(values[kept], self.x[kept]), shares)
 
     @staticmethod
-    def of(x: Array, y: Array) -> "Density":
+    def of(x: Array, y: Array) -> Density:
         shares = y * np.gradient(x)
         return Density(x, y / shares.sum(), shares / shares.sum())
 

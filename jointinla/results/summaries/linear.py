@@ -72,14 +72,14 @@ class Linear:
         if np.sum(self._routes == _COEFFICIENT) > max(latent.fixed, _FEW):
             self._routes[self._routes == _COEFFICIENT] = _DRAWN
 
-    def equals(self, other: "Linear") -> bool:
+    def equals(self, other: Linear) -> bool:
         """True only if it is cheap to see."""
         mine, theirs = (
             [own._nodes, own._loadings, *(item for part in own._parts for item in (part.factors, part.offset))]
             for own in (self, other)
         )
         return _DRAWN not in (*np.unique(self._routes), *np.unique(other._routes)) and all(
-            map(np.array_equal, mine, theirs)
+            map(np.array_equal, mine, theirs, strict=True)
         )
 
     @cached_property

@@ -21,7 +21,7 @@ class Components(NamedTuple):
     shapes: Array | None
 
     @staticmethod
-    def of(moments: Moments) -> "Components":
+    def of(moments: Moments) -> Components:
         shapes = None if moments.third is None else skewed.shape(skewed.skewness(moments))
         return Components(moments.mean, moments.variance**-0.5, shapes)
 
@@ -83,7 +83,7 @@ class Shape(NamedTuple):
     mild: Array  # whether the components are so alike that these two describe the mixture
 
     @staticmethod
-    def of(moments: Moments, weights: Array) -> "Shape":
+    def of(moments: Moments, weights: Array) -> Shape:
         centres, variances, thirds = moments
         squares = centres * centres
         added = (centres * (squares + 3 * variances)) @ weights

@@ -31,7 +31,7 @@ class Named(Mapping[str, Any]):
         self._what, self._names, self._item = what, names, item
 
     @staticmethod
-    def of(what: str, items: Mapping[str, Any]) -> "Named":
+    def of(what: str, items: Mapping[str, Any]) -> Named:
         """It hands out copies."""
         return Named(what, list(items), partial(_copy_of, list(items.values())))
 

@@ -21,7 +21,7 @@ _WAIC = {"waic": "Watanabe-Akaike information criterion (WAIC)", "p.eff": "Effec
 class Summary(Named):
     """It shows the criteria that `control.compute` asked for."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         fields = {
             "cpu.used": "cpu.used",
             "fixed": "summary.fixed",

@@ -78,4 +78,4 @@ class Hyperparameters:
         def law(row: Hyperparameter, values: Array) -> Smoothed:
             return Smoothed(values, weights, lambda chosen: row.internal(theta[:, chosen]))
 
-        return list(map(law, self._rows, self.values(theta, internal=False)))
+        return list(map(law, self._rows, self.values(theta, internal=False), strict=True))

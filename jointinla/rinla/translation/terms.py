@@ -76,7 +76,7 @@ class Nodes:
     replicates: int
 
     @staticmethod
-    def of(term: Written, ids: pd.Index, listed: pd.Index | None = None) -> "Nodes":
+    def of(term: Written, ids: pd.Index, listed: pd.Index | None = None) -> Nodes:
         listed = ids if listed is None else listed
         nodes = Nodes(listed if _counts(ids) else ids, listed, *extents(term))
         if nodes.size > MOST_NODES:

@@ -4,7 +4,7 @@ import inspect
 import sys
 import time as clock
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,7 @@ def fit(
     time: str | None = None,
     subject: str | None = None,
     per_subject: Any = None,
+    competing: Sequence[str] | None = None,
     priors: Mapping[str, str] | None = None,
     default_priors: str = "auto",
     missing: str = "raise",
@@ -47,10 +48,12 @@ def fit(
     data: a pandas, Polars or Arrow table in long form, a dict of columns, or a dict of tables by sub-model name.
     family: "gaussian", "lognormal", "t", "gamma", "beta", "bernoulli", "binomial", "poisson" or
         "negative_binomial"; an object such as `Binomial(link="probit")` or `Beta(bounds=(0, 42), censor=0.5)`; or a
-        dict of these by sub-model name, where a sub-model that is left out is Gaussian.
-    time: the time column, for lags and `locf`.
+        dict of these by sub-model name, where a sub-model that is left out is Gaussian. A `Surv` response has a smooth
+        baseline hazard, unless it is given "weibull", "exponential", "piecewise", "loglogistic" or "lognormal".
+    time: the time column, for hazards, slopes, lags and `locf`.
     subject: the subject column; by default the sole grouping column.
     per_subject: a table with one row for each subject, whose columns every sub-model sees.
+    competing: the names of the `Surv` sub-models that are causes of one event.
     priors: priors by label, with `*` as a wildcard, such as `{"y~*": "normal(0, 10)"}`.
     default_priors: "auto", which scale with the data, or "rinla", which are R-INLA's.
     missing: what a missing covariate beside an observed response does: "raise" an error, or "drop" the row.
@@ -67,6 +70,7 @@ def fit(
         time=time,
         subject=subject,
         per_subject=per_subject,
+        competing=competing,
         priors=priors,
         default_priors=default_priors,
         missing=missing,

@@ -1,6 +1,7 @@
 """Array types, and algebra on batches. A batch always runs along the last axis."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -44,3 +45,16 @@ def places_within(group: Array) -> Array:
     places, counts = np.empty(len(group), np.int64), np.bincount(group)
     places[np.argsort(group, kind="stable")] = np.arange(len(group)) - np.repeat(np.cumsum(counts) - counts, counts)
     return places
+
+
+def ranges(first: Array, counts: Array) -> tuple[Array, Array]:
+    """For runs of whole numbers, one after another: the run that each belongs to, and the number."""
+    run = np.repeat(np.arange(len(counts)), counts)
+    return run, np.arange(len(run)) + (first - np.cumsum(counts) + counts)[run]
+
+
+@cache
+def gauss_legendre(count: int) -> tuple[Array, Array]:
+    """The nodes and the weights on the interval from 0 to 1."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2

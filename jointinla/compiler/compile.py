@@ -1,15 +1,17 @@
 """The compiler's steps, in order."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from jointinla.compiler.coefficients import build_coefficients
-from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.compiled import CompiledModel, Recipe
 from jointinla.compiler.copies import Links
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Design
+from jointinla.compiler.events import read_competing, require_no_later_visits
 from jointinla.compiler.fields.priors import build_field
 from jointinla.compiler.hyperparameters import build_effects, build_factor, build_family_scalars, state_linear_priors
 from jointinla.compiler.layout import Layout
@@ -20,7 +22,8 @@ from jointinla.compiler.tables import Table, read_tables
 from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
 from jointinla.formula.syntax import Name, names_in
-from jointinla.model.families import FAMILIES, Family
+from jointinla.model.families import FAMILIES, Family, Gaussian, Lognormal, SmoothHazard
+from jointinla.model.families.survival import Survival
 from jointinla.model.model import Model, Outcome, with_pivot
 from jointinla.threads import serial_blas
 
@@ -34,6 +37,7 @@ def build(
     time: str | None = None,
     subject: str | None = None,
     per_subject: Any = None,
+    competing: Sequence[str] | None = None,
     priors: Mapping[str, str] | None = None,
     default_priors: str = "auto",
     missing: str = "raise",
@@ -48,24 +52,27 @@ def build(
     shared = None if per_subject is None else Table(per_subject, "per_subject", env)
     everything = [table for table in (*given.values(), shared) if table is not None]
     submodels = read_submodels(formula, env, lambda name: any(name in table for table in everything))
-    tables, families = _assign_tables(given, submodels), _families(family, submodels)
+    tables, families = _assign_tables(given, shared, submodels), _families(family, submodels)
     if subject is None:
         subject = _sole_group(submodels, everything)
-    dataset, links = Dataset(list(tables.values()), shared, subject, time), Links(submodels)
-
-    if shared is not None:
-        _require_own_responses(submodels, tables, shared)
+    dataset, links = (
+        Dataset([*(own for own in tables.values() if own is not shared), *given.values()], shared, subject, time),
+        Links(submodels),
+    )
 
     order = links.order()
     designs: dict[str, Design] = {}
     observed: dict[str, Observations] = {}
     for name in order:
         new_design = partial(Design, submodels[name], tables[name], links.of[name], designs, env)
-        observed[name] = observe(
-            submodels[name], families[name], Rows.of(dataset, tables[name]), new_design, env, missing == "drop"
-        )
+        rows = replace(Rows.of(dataset, tables[name]), named=submodels[name].is_survival)
+        if tables[name] is shared:
+            rows = replace(rows, sources=tuple(given.values()))
+        observed[name] = observe(submodels[name], families[name], rows, new_design, env, missing == "drop")
         designs[name] = observed[name].design
     observed = {name: observed[name] for name in submodels}
+    causes = read_competing(competing, observed)
+    require_no_later_visits(observed, dataset)
 
     own = {name: seen.family.labelled(name) for name, seen in observed.items()}
     of_families = [parameter for name in observed for parameter in own[name]]
@@ -85,30 +92,38 @@ def build(
         fields.append(field)
         scalars += its_scalars
     whole = (Outcome(name, seen.family, seen.response, parts[name], positions[name]) for name, seen in observed.items())
-    outcomes = tuple(layout.baselines[own.name].split(own) if own.name in layout.baselines else own for own in whole)
+    outcomes = tuple(layout.for_engines(own, observed[own.name].follow_up) for own in whole)
     model = Model(outcomes, coefficients, effects, tuple(scalars), tuple(fields))
-    return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name=None not in given)
+    by_name = None not in given or len(set(tables.values())) > 1
+    options = {"family": families, "time": time, "subject": subject, "competing": causes or None, "env": env}
+    recipe = Recipe(
+        given, options | {"priors": dict(priors or {}), "default_priors": default_priors, "missing": missing}
+    )
+    return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name, causes, recipe)
 
 
-def _assign_tables(given: Mapping[str | None, Table], submodels: Mapping[str, SubModel]) -> dict[str, Table]:
-    if None in given:
-        return dict.fromkeys(submodels, given[None])
+def _assign_tables(
+    given: Mapping[str | None, Table], shared: Table | None, submodels: Mapping[str, SubModel]
+) -> dict[str, Table]:
+    """A time to an event may be in `per_subject` alone."""
     for name in given:
-        if name not in submodels:
+        if name is not None and name not in submodels:
             raise DataError(f"data has a table {name!r}, but no sub-model has that name. {suggest(name, submodels)}")
-    if absent := [name for name in submodels if name not in given]:
-        raise DataError(f"data has no table for the sub-model {absent[0]!r}.")
-    return {name: given[name] for name in submodels}
-
-
-def _require_own_responses(submodels: Mapping[str, SubModel], tables: Mapping[str, Table], shared: Table) -> None:
+    tables = {}
     for name, submodel in submodels.items():
-        columns = [node.name for node in names_in(submodel.response)]
-        if any(column in shared for column in columns) and not any(column in tables[name] for column in columns):
-            raise DataError(
-                f"Outcome {name!r}: its response is only in per_subject, and would count once for each visit. Give "
-                f"this sub-model its own table: data={{{name!r}: table, ...}}."
-            )
+        own, columns = given.get(name, given.get(None)), [node.name for node in names_in(submodel.response)]
+        if shared is not None and any(column in shared for column in columns):
+            if submodel.is_survival and (own is None or not any(column in own for column in columns)):
+                own = shared
+            elif own is not None and not any(column in own for column in columns):
+                raise DataError(
+                    f"Outcome {name!r}: its response is only in per_subject, and would count once for each visit. "
+                    f"Give this sub-model its own table: data={{{name!r}: table, ...}}."
+                )
+        if own is None:
+            raise DataError(f"data has no table for the sub-model {name!r}.")
+        tables[name] = own
+    return tables
 
 
 def _sole_group(submodels: Mapping[str, SubModel], tables: list[Table]) -> str | None:
@@ -128,11 +143,18 @@ def _sole_group(submodels: Mapping[str, SubModel], tables: list[Table]) -> str |
 
 
 def _families(family: Any, submodels: Mapping[str, SubModel]) -> dict[str, Family]:
-    chosen = dict.fromkeys(submodels, "gaussian" if isinstance(family, Mapping) else family)
-    for name, own in family.items() if isinstance(family, Mapping) else ():
-        require_choice("sub-model in family=:", name, submodels)
-        chosen[name] = own
-    return {name: _family(own) for name, own in chosen.items()}
+    """One family for all goes to the responses that it suits, if there are both markers and times to an event."""
+    usual: dict[str, Family] = {
+        name: SmoothHazard() if own.is_survival else Gaussian() for name, own in submodels.items()
+    }
+    if isinstance(family, Mapping):
+        for name in family:
+            require_choice("sub-model in family=:", name, submodels)
+        return usual | {name: _family(own) for name, own in family.items()}
+    if (one := _family(family)) == Gaussian():
+        return usual
+    suits = [name for name, own in submodels.items() if own.is_survival == isinstance(one, Survival)]
+    return usual | dict.fromkeys(suits if suits and not isinstance(one, Lognormal) else submodels, one)
 
 
 def _family(given: Any) -> Family:

@@ -3,10 +3,10 @@
 import html
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,14 +21,22 @@ from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.prior_draws import draw_prior
 from jointinla.compiler.simulation import replicate, simulate_responses
+from jointinla.compiler.tables import Table
 from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
 from jointinla.model.families import Gaussian
 from jointinla.model.fields import Field
-from jointinla.model.model import Model
+from jointinla.model.model import Model, Outcome
 from jointinla.model.piecewise import observation_count, unsplit
 from jointinla.model.priors import Flat
+
+
+class Recipe(NamedTuple):
+    """What `build` needs, beside the formula and `per_subject`, to compile the same model on some of the subjects."""
+
+    tables: Mapping[str | None, Table]
+    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +50,8 @@ class CompiledModel:
     dataset: Dataset
     chosen_priors: Mapping[str, tuple[str, str]]
     by_name: bool  # whether the data came as one table for each sub-model
+    competing: tuple[str, ...]
+    recipe: Recipe
 
     @property
     def outcomes(self) -> pd.DataFrame:
@@ -137,6 +147,15 @@ class CompiledModel:
         """The responses of `rows`, drawn anew for each column of the scalars and the latent field."""
         index = pd.MultiIndex.from_frame(self.rows[["outcome", "row"]])
         return pd.DataFrame(replicate(self.model, scalars, nodes, rng), index).rename_axis(columns="draw")
+
+    def finer(self) -> CompiledModel:
+        """With twice the points in each hazard's integral."""
+        observed = {name: seen.finer() for name, seen in self.observed.items()}
+        outcomes = (self.layout.for_engines(own, observed[own.name].follow_up) for own in self._records())
+        return replace(self, observed=observed, model=replace(self.model, outcomes=tuple(outcomes)))
+
+    def _records(self) -> list[Outcome]:
+        return [replace(unsplit(own), family=self.observed[own.name].family) for own in self.model.outcomes]
 
     def random_nodes(self) -> pd.DataFrame:
         """The group, level, outcome and term of each node after the coefficients."""

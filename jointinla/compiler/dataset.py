@@ -116,6 +116,14 @@ class Dataset:
         found = np.append(known, -1)[np.searchsorted(keys, wanted, side="right") - 1]
         return np.where(own_subjects[found] == subjects, found, -1)
 
+    def changes(self, table: Table, name: str) -> tuple[Array, Array]:
+        """The subjects, in order, and the times at which a column takes a new value."""
+        subjects, column, clock = self.subjects(table, "locf()"), table[name], self.clock(table, "locf()")
+        known = np.flatnonzero(~column.missing & ~np.isnan(clock))
+        known = known[np.lexsort([clock[known], subjects[known]])]
+        new = known[1:][(np.diff(column.labels.codes[known]) != 0) & (np.diff(subjects[known]) == 0)]
+        return subjects[new], clock[new]
+
     def clock(self, table: Table, needed_by: str) -> Array:
         if self.time is None:
             raise ArgumentError(f"{needed_by} needs to know the time. Name its column with time=.")

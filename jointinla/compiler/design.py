@@ -1,24 +1,29 @@
 """The one design routine: a sub-model's linear predictor on any rows, as a sum of pieces."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from jointinla.algebra.arrays import Array
+from jointinla.algebra.arrays import Array, gauss_legendre
 from jointinla.compiler.columns import ColumnSet, learn_levels, one_category_per_row, one_number_per_row
 from jointinla.compiler.copies import MOST_PATHS, Link, Scale, Target, for_level
 from jointinla.compiler.fields.sites import Sites
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.tables import Table
 from jointinla.formula.evaluation import Evaluator
-from jointinla.formula.latent import NO_INDEX, Axes, FieldTerm, Index, RandomTerm
+from jointinla.formula.latent import NO_INDEX, Axes, Copy, FieldTerm, Index, RandomTerm
 from jointinla.formula.submodels import SubModel
-from jointinla.formula.syntax import Node, text
-from jointinla.formula.values import level_name
+from jointinla.formula.syntax import Node, is_call, names_in, text, walk
+from jointinla.formula.values import Categories, level_name
 
 MOST_BY_LEVELS = 50
+_STEP, _NEAR_ZERO = 1e-6, 1e-4  # of a difference, as a share of the time; the least time, as a share of the latest
+_AREA_POINTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,27 @@ class Piece:
     scales: tuple[Scale, ...] = ()
     copied: bool = False
     sites: Sites | None = None  # picks each row's node, for a field
+
+
+class Read(NamedTuple):
+    """An expression in a predictor."""
+
+    node: Node
+    lag: float
+    is_index: bool = False  # it picks a level or a node
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns that it reads through locf()."""
+        return [name.name for call in walk(self.node) if is_call(call, "locf") for name in names_in(call)]
+
+    @property
+    def plain(self) -> list[str]:
+        """The names that it reads directly."""
+        return list(Counter(name.name for name in names_in(self.node)) - Counter(self.carried))
+
+    def uses(self, name: str | None) -> bool:
+        return name in self.plain
 
 
 class Design:
@@ -48,6 +74,7 @@ class Design:
         self.submodel, self.table, self.links, self._sources = submodel, table, links, sources
         self._evaluate = Evaluator(env)
         self._levels: dict[Node, pd.Index] = {}
+        self._least_steps: dict[Copy, float] = {}
         self.fixed = ColumnSet(submodel.fixed, self._evaluate)
         terms = [*submodel.random, *(copy.term for copy in submodel.copies if copy.term is not None)]
         self.random = {term: ColumnSet(term.columns, self._evaluate, term.weighted) for term in terms}
@@ -76,6 +103,39 @@ class Design:
                 rows = rows.keep(~missing.where)
         return []
 
+    def reads(self, random_only: bool = False, lag: float = 0) -> Iterator[Read]:
+        """The expressions that `pieces` evaluates."""
+        model, fields = self.submodel, [(term.axes, term.columns) for term in self.submodel.fields]
+        nodes = [] if random_only else [*model.fixed.variables.values(), *model.offsets]
+        indexes: list[Node] = []
+        for link in self.links:
+            copy = link.copy
+            nodes += [scale.by for scale in link.scales[:1] if scale.by]
+            if copy.term is None:
+                yield from self._sources[copy.source].reads(random_only or copy.what == "random", lag + copy.lag)
+            else:
+                yield from (Read(node, lag + copy.lag) for node in copy.term.columns.variables.values())
+                indexes += [own for own in copy.axes or () if own and isinstance(link.target[1], FieldTerm)]
+                indexes += copy.term.index.columns
+        for axes, columns in [*fields, *((term.index.columns, term.columns) for term in model.random)]:
+            nodes += columns.variables.values()
+            indexes += filter(None, axes)
+        yield from (Read(node, lag) for node in nodes)
+        yield from (Read(node, lag, is_index=True) for node in indexes)
+
+    def moves(self, time: str | None) -> bool:
+        """Whether the predictor changes with the time alone."""
+        return self._accumulates() or any(read.carried or read.uses(time) for read in self.reads())
+
+    def with_sources(self, rows: Rows) -> Rows:
+        """So that they see the tables of all that is copied."""
+        for source in (self._sources[link.copy.source] for link in self.links if link.copy.term is None):
+            rows = source.with_sources(rows.borrowing(source.table))
+        return rows
+
+    def strata(self, rows: Rows) -> Categories | None:
+        return next((one_category_per_row(self._evaluate, node, rows) for node in self.submodel.strata), None)
+
     def random_expressions(self) -> Iterator[Node]:
         """The expressions that the random part's columns are made from."""
         for term in self.random:
@@ -98,7 +158,9 @@ class Design:
             pieces = [self._random(link.target, copy.term, then)]
         else:
             source = self._sources[copy.source]
-            pieces = list(source.pieces(then.borrowing(source.table), random_only or copy.what == "random", fields))
+            read = partial(source.pieces, random_only=random_only or copy.what == "random", fields=fields)
+            then = then.borrowing(source.table)
+            pieces = self._over_time(copy, read, then) if copy.what in ("slope", "area") else list(read(then))
             if not pieces:
                 if random_only or not fields:
                     return
@@ -109,6 +171,32 @@ class Design:
         for scales, applies in factors:
             for piece in pieces:
                 yield replace(piece, values=piece.values * applies, scales=scales + piece.scales, copied=True)
+
+    def _over_time(self, copy: Copy, read: Callable[[Rows], Iterator[Piece]], rows: Rows) -> list[Piece]:
+        """The source's slope, by central differences, or its integral from time 0, by a Gauss rule."""
+        source, time, times = self._sources[copy.source], rows.dataset.time, rows.clock(f"what={copy.what!r}")
+        if any(own.is_index and own.uses(time) for own in source.reads()):
+            raise copy.node.error(f"{copy.source!r} has a term indexed by the time. Write that trend with ns().")
+        if copy.what == "slope":
+            if not (source._accumulates() or any(own.uses(time) for own in source.reads())):
+                raise copy.node.error(f"{copy.source!r} has no slope: its predictor does not use {time!r}.")
+            least = self._least_steps.setdefault(copy, _NEAR_ZERO * (np.abs(times).max(initial=0) or 1))
+            step = _STEP * np.maximum(np.abs(times), least)
+            terms = [(rows.nudged(sign * step), sign / (2 * step)) for sign in (1, -1)]
+        else:
+            if any(own.carried for own in source.reads()):
+                raise copy.node.error(f"{copy.source!r} uses locf(), whose steps an area cannot follow.")
+            times = times if rows.nudge is None else times + rows.nudge
+            terms = [(rows.at(u * times), w * times) for u, w in zip(*gauss_legendre(_AREA_POINTS), strict=True)]
+        found: list[Piece] = []
+        for moved, weight in terms:
+            own = [replace(piece, values=piece.values * weight[:, None]) for piece in read(moved)]
+            found = [replace(a, values=a.values + b.values) for a, b in zip(found, own, strict=True)] if found else own
+        return found
+
+    def _accumulates(self) -> bool:
+        copies = [link.copy for link in self.links if link.copy.term is None]
+        return any(copy.what == "area" or self._sources[copy.source]._accumulates() for copy in copies)
 
     def _scales(self, scales: tuple[Scale, ...], rows: Rows) -> Iterator[tuple[tuple[Scale, ...], Array | bool]]:
         """The factors, and the rows that they apply to."""

@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jointinla.algebra.arrays import Array
-from jointinla.compiler.baselines import in_pieces
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.groups import Group, require_ids
@@ -24,7 +23,7 @@ from jointinla.errors import DataError, some
 from jointinla.formula.syntax import names_in, text
 from jointinla.model.fields import Field, Margin, Scaled
 from jointinla.model.model import Model, Outcome, Part, with_pivot
-from jointinla.model.piecewise import Piecewise, by_row
+from jointinla.model.piecewise import by_row
 
 
 class History:
@@ -146,7 +145,7 @@ class History:
                 self._compiled.layout.stack(pieces, self._place, size, self._in_field), family, own.scalars
             )
             whole = Outcome(own.name, family, response, parts, own.scalars)
-            return in_pieces(whole, self._field_nodes(own.baseline), True) if isinstance(own, Piecewise) else whole
+            return whole
 
         prior = tuple(replace(part, design=part.design.copy()) for part in fitted.coefficients.prior)
         for part in prior:

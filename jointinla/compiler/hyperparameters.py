@@ -15,6 +15,7 @@ from jointinla.compiler.layout import Block, Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.priors import CORRELATION_ETA, FACTOR_WIDTH, Priors
 from jointinla.errors import ArgumentError, DataError, some
+from jointinla.formula.latent import Copy
 from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import text
 from jointinla.model.covariance_priors import CovariancePrior, Separation
@@ -62,7 +63,7 @@ def build_factor(label: str, observed: Mapping[str, Observations], layout: Layou
         priors.hold(scale.parameter, scale.setting.initial or 1)
         return Scalar(scale.parameter, Flat(), unit=1, held=scale.setting.initial)
     if scale.copy.term is None:
-        size = observed[scale.copy.source].sd
+        size = observed[scale.copy.source].sd * _time_factor(scale.copy, observed[scale.parameter.outcome])
     else:  # an effect of the source's size, times the copy's columns
         assert piece.target is not None
         ratios = _root_mean_square(piece.values) / _root_mean_square(_columns(observed, piece.target))
@@ -77,6 +78,16 @@ def build_factor(label: str, observed: Mapping[str, Observations], layout: Layou
         auto, unit = Normal(low, FACTOR_WIDTH * unit), low + unit
     rinla = scale.setting.prior_for(replace(FACTOR, scale=Internal(domain)))
     return Scalar(scale.parameter, priors.choose(scale.parameter, auto, rinla, bool(setters)), unit=unit)
+
+
+def _time_factor(copy: Copy, seen: Observations) -> float:
+    """What turns the size of a predictor into that of its slope or its area."""
+    if copy.what not in ("slope", "area"):
+        return 1.0
+    times = seen.pieces[0].rows.clock(copy.what)
+    typical = float(_root_mean_square(times)) or 1.0
+    spread = float(times.std())
+    return typical if copy.what == "area" else 1 / (spread if spread > 1e-6 * typical else typical)
 
 
 def build_effects(block: Block, observed: Mapping[str, Observations], priors: Priors) -> Effects:

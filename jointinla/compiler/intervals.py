@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointinla.algebra.arrays import Array
+from jointinla.algebra.arrays import Array, ranges
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.families.steps import ROUNDING, interval_of
 
@@ -40,9 +40,7 @@ def cut(entry: Array, exit: Array, event: Array, cutpoints: Array) -> Pieces:
         )
     last = interval_of(exit, cutpoints)
     first = np.minimum(interval_of(entry + 2 * slack, cutpoints), last)
-    counts = (last - first + 1) * at_risk
-    row = np.repeat(np.arange(len(exit)), counts)
-    interval = np.arange(len(row)) + (first - np.cumsum(counts) + counts)[row]
+    row, interval = ranges(first, (last - first + 1) * at_risk)
     is_first, is_last = interval == first[row], interval == last[row]
     start, stop = (
         np.where(is_first, entry[row], cutpoints[interval]),

@@ -14,11 +14,12 @@ from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.groups import Group
+from jointinla.compiler.hazards import FollowUp
 from jointinla.compiler.observations import Observations
 from jointinla.errors import FormulaError, some
 from jointinla.formula.latent import RandomTerm
-from jointinla.model.families import Coxph
-from jointinla.model.model import Factors, Part
+from jointinla.model.families.steps import Penalised
+from jointinla.model.model import Factors, Outcome, Part
 from jointinla.model.parameters import Parameter
 
 
@@ -98,7 +99,7 @@ class Layout:
                 self.nodes = placed.stop
         self.baselines: dict[str, Baseline] = {}
         for name, outcome in observed.items():
-            if isinstance(outcome.family, Coxph):
+            if isinstance(outcome.family, Penalised):
                 self.baselines[name] = placed = Baseline(outcome, self.nodes, auto)
                 self.fields[name, placed.term], self.nodes = placed, placed.stop
         groupings = {column for key in groups for column in key}
@@ -112,6 +113,12 @@ class Layout:
         self.of_terms = [parameter for block in self.blocks for parameter in block.parameters()]
         self.of_terms += [parameter for placed in self.fields.values() for parameter in placed.parameters]
         _require_unique(self.coefficients + self.of_terms)
+
+    def baseline_nodes(self, outcome: str) -> Array:
+        return np.arange(own.start, own.stop) if (own := self.baselines.get(outcome)) else np.zeros(0, int)
+
+    def for_engines(self, whole: Outcome, follow_up: FollowUp | None) -> Outcome:
+        return follow_up.split(whole, self.stack, self.baseline_nodes(whole.name)) if follow_up else whole
 
     def varies(self, piece: Piece) -> bool:
         """Whether it is a random effect, which an average over the population integrates out."""

@@ -1,7 +1,7 @@
 """Find each outcome's usable rows, and evaluate its response and design on them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +9,17 @@ import numpy as np
 
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
-from jointinla.compiler.design import Design, Piece
+from jointinla.compiler.design import Design, Piece, Read
 from jointinla.compiler.groups import require_ids
+from jointinla.compiler.hazards import FollowUp, Hazard, at_exit
 from jointinla.compiler.responses import Response, counted, read_response, suited
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.separation import Separation, find_separation
-from jointinla.compiler.survival import first_of_each, require_steady
+from jointinla.compiler.survival import first_of_each, require_steady_columns
 from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
-from jointinla.formula.syntax import is_call, text, unwrap
+from jointinla.formula.syntax import text
 from jointinla.model.families import Family
 from jointinla.model.families.survival import Survival
 
@@ -34,6 +35,7 @@ class Observations:
     pieces: list[Piece]  # the fixed terms first
     dropped: dict[str, int]  # rows with a response that were left out, by the column that they lack
     untried: int  # rows that add nothing: those of no trials, or those that repeat a survival record
+    follow_up: FollowUp | None = None
 
     @property
     def response(self) -> Array:
@@ -45,6 +47,9 @@ class Observations:
 
     @cached_property
     def separation(self) -> Separation | None:
+        own = [Read(node, 0) for node in self.design.submodel.fixed.variables.values()] if self.follow_up else []
+        if any(read.carried or read.uses(self.rows.dataset.time) for read in own):
+            return None  # a record's last values say nothing about the rest of it
         return find_separation(self.pieces[0].values, self.ends) if self.ends.any() else None
 
     def describe_separation(self, separation: Separation) -> str:
@@ -65,6 +70,10 @@ class Observations:
         codes = self.rows.dataset.subjects(table, "A share of subjects")[self.rows.positions] + 1  # 0 is no subject
         visits, total = np.bincount(codes)[1:], np.bincount(codes, self.ends)[1:]
         return float(np.mean((np.abs(total) == visits)[visits > 0])) if visits.any() else None
+
+    def finer(self) -> Observations:
+        own = self.follow_up
+        return replace(self, follow_up=own.hazard.finer().follow(self.rows, self.response)) if own else self
 
     def is_constant(self) -> bool:
         """Offsets count as part of the response, unless every response lies at one end."""
@@ -137,17 +146,17 @@ def _observe(
         response = None
         try:
             response = read_response(Evaluator(env), submodel.response, family, rows)
-            if is_call(unwrap(submodel.response), "Surv"):
-                require_steady(new_design, rows, first_of_each(response.values, rows))
+            design = new_design()
+            if submodel.is_survival:
+                require_steady_columns(design, rows, first_of_each(response.values, rows))
             if not (tried := counted(response, family, rows)).all():
                 rows, untried = rows.keep(tried), untried + int(np.sum(~tried))
                 continue
-            design = new_design()
-            pieces = list(design.pieces(rows))
-            for piece in pieces:
-                if piece.index is not None:
-                    require_ids(piece.index, piece.rows)
-            return Observations(design, family.adapted(response.values), rows, response, pieces, dropped, untried)
+            y, adapted = response.values, family.adapted(response.values)
+            pieces = read_pieces(design, rows, y)
+            hazard = Hazard.of(design, adapted, pieces[0].rows, y)
+            adapted, follow_up = (hazard.family, hazard.follow(rows, y)) if hazard else (adapted, None)
+            return Observations(design, adapted, rows, response, pieces, dropped, untried, follow_up)
         except MissingValues as missing:
             if response is not None:
                 if not drop:
@@ -157,3 +166,12 @@ def _observe(
     cause = f"lacks one of {list(dropped)}" if dropped else f"of {rows.table.title} lacks {text(submodel.response)}"
     cause += " or has no trials" * bool(untried)
     raise DataError(f"There are no rows to fit: every row {cause}. Remove this outcome, or check the data.")
+
+
+def read_pieces(design: Design, rows: Rows, y: Array) -> list[Piece]:
+    """Of rows that have a response, and so must have their ids."""
+    pieces = list(design.pieces(at_exit(design, rows, y) if design.submodel.is_survival else rows))
+    for piece in pieces:
+        if piece.index is not None:
+            require_ids(piece.index, piece.rows)
+    return pieces

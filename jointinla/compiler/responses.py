@@ -91,8 +91,8 @@ def read_response(
     elif is_call(call := unwrap(node), "Surv"):
         if not isinstance(family, Survival):
             raise call.error(
-                "Surv() needs a family of survival times: 'coxph', 'weibull', 'exponential', 'lognormal' or "
-                "'loglogistic'. Give it with family=."
+                "Surv() needs a family of survival times: 'smooth', 'piecewise', 'weibull', 'exponential', "
+                "'lognormal' or 'loglogistic'. Give it with family=."
             )
         response = Response(node, evaluate, survival.read_records(evaluate, call, rows))
     elif isinstance(family, Binomial):

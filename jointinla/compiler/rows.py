@@ -30,6 +30,9 @@ class Rows:
     times: Array | None = None  # if not the rows' own
     sources: tuple[Table, ...] = ()  # the tables of copied sub-models, for the columns that `table` lacks
     profile: Mapping[str, Any] = field(default_factory=dict)  # values that replace columns
+    held: bool = False  # whether the rows' own columns still hold at `times`, as they do during a survival record
+    nudge: Array | None = None  # added to the time as it is read, and so unseen by locf()
+    named: bool = False  # whether messages give the subjects' ids
 
     @staticmethod
     def of(dataset: Dataset, table: Table) -> Rows:
@@ -39,7 +42,8 @@ class Rows:
         return len(self.positions)
 
     def keep(self, where: Array) -> Rows:
-        return replace(self, positions=self.positions[where], times=None if self.times is None else self.times[where])
+        times, nudge = (None if own is None else own[where] for own in (self.times, self.nudge))
+        return replace(self, positions=self.positions[where], times=times, nudge=nudge)
 
     def present(self, read: Callable[[Rows], Array]) -> tuple[Rows, Array]:
         """The rows that have all that is read, and what is read from them."""
@@ -52,13 +56,25 @@ class Rows:
         return rows, np.zeros(0)
 
     def lagged(self, lag: float) -> Rows:
-        return replace(self, times=self._times("lag=") - lag) if lag else self
+        return replace(self, times=self.clock("lag=") - lag, held=False) if lag else self
+
+    def nudged(self, step: Array) -> Rows:
+        nudge = step if self.nudge is None else self.nudge + step
+        return replace(self, times=self.clock("A slope"), held=self.held or self.times is None, nudge=nudge)
+
+    def at(self, times: Array, held: bool = False) -> Rows:
+        return replace(self, times=times, held=held, nudge=None)
 
     def borrowing(self, table: Table) -> Rows:
         return self if table is self.table else replace(self, sources=(table, *self.sources))
 
     def describe(self, where: Array) -> str:
-        return self.table.describe(self.positions[where])
+        if not self.named:
+            return self.table.describe(self.positions[where])
+        positions, dataset = np.unique(self.positions[where]), self.dataset
+        subjects = dataset.subjects(self.table, "")[positions] if dataset.subject in self.table else positions[:0]
+        known = subjects[subjects >= 0]
+        return self.table.describe(positions) + (f", for {dataset.ids(known)}" if len(known) else "")
 
     def names(self) -> list[str]:
         return [name for table in self._tables() for name in table.names]
@@ -70,7 +86,7 @@ class Rows:
                 return given
             return given.astype(float) if given.dtype.kind in "iuf" else Categories.of(given.astype(object))
         if name == self.dataset.time and self.times is not None:
-            return self.times
+            return self.times if self.nudge is None else self.times + self.nudge
         if (found := self.locate(name, carry_forward)) is None:
             return None
         table, rows = found
@@ -106,18 +122,20 @@ class Rows:
         if shared is not None and shared in holders and table is not shared and name != dataset.subject:
             dataset.require_agreement(table, name)
             table = shared
-        if table is self.table and (name == dataset.subject or (self.times is None and not carry_forward)):
+        if table is self.table and (
+            name == dataset.subject or ((self.times is None or self.held) and not carry_forward)
+        ):
             return table, self.positions
         needed_by = "locf()" if carry_forward else f"Reading {name!r} for other rows"
         subjects = dataset.subjects(self.table, needed_by)[self.positions]
         if carry_forward and table is not shared:
-            return table, dataset.last_row(table, name, subjects, self._times("locf()"))
+            return table, dataset.last_row(table, name, subjects, self.clock("locf()"))
         return table, dataset.row_by_subject(table, name)[subjects]
 
     def _tables(self) -> list[Table]:
         return [table for table in (self.table, *self.sources, self.dataset.per_subject) if table is not None]
 
-    def _times(self, needed_by: str) -> Array:
+    def clock(self, needed_by: str) -> Array:
         if self.times is not None:
             return self.times
         self.dataset.clock(self.table, needed_by)

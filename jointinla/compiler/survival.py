@@ -1,7 +1,5 @@
 """Read `Surv(...)` as R's survival package does, and find the rows whose records count."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,6 @@ from jointinla.algebra.arrays import Array
 from jointinla.compiler.columns import one_number_per_row, per_row
 from jointinla.compiler.design import Design
 from jointinla.compiler.rows import Rows
-from jointinla.compiler.tables import Table
 from jointinla.errors import DataError, some, suggest
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.syntax import Call, Literal, Node, text
@@ -115,37 +112,19 @@ def first_of_each(values: Array, rows: Rows) -> Array:
     return np.asarray(first[each.ravel()])
 
 
-@dataclass(frozen=True, eq=False)
-class _Steady(Rows):
-    """Rows that refuse to read what changes during a record."""
-
-    first: Any = None
-
-    def locate(self, name: str, carry_forward: bool = False) -> tuple[Table, Array] | None:
-        changes = carry_forward or name == self.dataset.time
-        found = None if changes else super().locate(name)
-        if found is not None and len(self) == len(self.first):
-            codes = np.append(found[0][name].labels.codes, -1)[found[1]]
-            missing = np.append(found[0][name].missing, True)[found[1]]
-            changes = bool(((codes != codes[self.first]) & ~missing & ~missing[self.first]).any())
-        if changes:
-            raise DataError(
-                f"its predictor uses {name!r}, which changes while a subject is at risk, and a hazard cannot follow "
-                "that yet. Use a baseline value, start-stop rows with a column that is constant in each, or a copy of "
-                "a random-effect term."
-            )
-        return found
-
-
-def require_steady(new_design: Callable[[], Design], rows: Rows, first: Array) -> None:
-    """The predictor must stay the same from a record's entry to its end."""
-    design = new_design()
+def require_steady_columns(design: Design, rows: Rows, first: Array) -> None:
+    """A column that a hazard reads from a record's rows must be the same in all of them."""
     for copy in design.submodel.copies:
         if copy.term is None and rows.dataset.time is None:
             raise copy.node.error(
                 "A hazard that copies a sub-model needs to know the time. Name its column with time=."
             )
-    steady = _Steady(rows.dataset, rows.table, rows.positions, first=first)
-    for piece in design.pieces(steady):
-        for name in piece.index.key if piece.index is not None else ():
-            piece.rows.locate(name)
+    for name in dict.fromkeys(name for read in design.reads() for name in read.plain):
+        if name != rows.dataset.time and name in rows.table and (codes := rows.codes(name)) is not None:
+            rows.require(name, codes < 0, f"Column {name!r} is missing")
+            if (differs := codes != codes[first]).any():
+                raise DataError(
+                    f"its predictor uses {name!r}, which changes while a subject is at risk, in "
+                    f"{rows.describe(differs)}. Write locf({name}) to carry its last value forward, use a baseline "
+                    "value, or give start-stop rows."
+                )

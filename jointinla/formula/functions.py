@@ -203,6 +203,7 @@ FUNCTIONS: dict[str, Function] = {
     "C": Function(_contrast, text=True, hides_nan=True),
     "factor": Function(_factor, learns=True, text=True),
     "as.factor": Function(lambda x: _factor(x), learns=True, text=True),
+    "strata": Function(lambda x: _factor(x), learns=True, text=True),
     "relevel": Function(_relevel, learns=True, text=True),
     "scale": Function(_scale, learns=True),
     "center": Function(lambda x: _scale(x, scale=False), learns=True),

@@ -18,6 +18,7 @@ _OF_STRUCTURES = """values graph Cmatrix Z rankdef cyclic scale.model season.len
 _OF_FIELDS = ("model", "name", "group", "replicate", *_OF_STRUCTURES, *HYPER)
 _KNOWN = (*_OF_EFFECTS, *_OF_COPIES, *_OF_LINEAR, *_OF_FIELDS)
 _FIELDS = ("rw1", "rw2", "ar1", "seasonal", "besag", "bym", "bym2", "generic0", "generic", "z")
+_COPIED = ("value", "slope", "area", "random")
 _FACTORS = ("factor", "as.factor", "as_factor", "C")
 _GROUPINGS = (*_FACTORS, "/", ":", "interaction")
 _MODELS = ("iid", "iid1d", "iid2d", "iid3d", "iid4d", "iid5d", "iidkd", "linear", *_FIELDS)
@@ -173,10 +174,8 @@ def _copy(node: Call, arguments: Arguments) -> Copy:
         raise node.error("copy= must name a sub-model or a term.")
     scaled = arguments.get("scaled", lambda value: is_flag(value) or is_text(value), "TRUE, FALSE or a name")
     what = arguments.text("what") or "value"
-    if what in ("slope", "area"):
-        raise arguments.nodes["what"].error(f"what={what!r} is not available in this version.")
-    if what not in ("value", "random"):
-        raise arguments.nodes["what"].error(f"Unknown what={what!r}. {suggest(what, ['value', 'random'])}")
+    if what not in _COPIED:
+        raise arguments.nodes["what"].error(f"Unknown what={what!r}. {suggest(what, _COPIED)}")
     if node.positional:
         written = unwrap(node.positional[0])
         # An expression can only be the index of a field, which has no use for columns of ids.

@@ -25,6 +25,14 @@ class SubModel:
     fields: tuple[FieldTerm, ...]
     linear: tuple[LinearTerm, ...]  # also among `fixed`
 
+    @property
+    def is_survival(self) -> bool:
+        return is_call(unwrap(self.response), "Surv")
+
+    @property
+    def strata(self) -> list[Node]:
+        return [node for node in self.fixed.variables.values() if is_call(node, "strata")]
+
 
 def read_submodels(formula: str, env: Mapping[str, Any], is_column: Callable[[str], bool]) -> dict[str, SubModel]:
     if not isinstance(formula, str):
@@ -70,7 +78,16 @@ def _read_statement(statement: Node, evaluate: Evaluator, is_column: Callable[[s
         if not names:
             raise response.error("A response must use a column of the data.")
         name = name or next(filter(is_column, names), names[0])
-        yield SubModel(name, response, fixed, offsets, random, copies, fields, linear)
+        yield _with_checked_strata(SubModel(name, response, fixed, offsets, random, copies, fields, linear))
+
+
+def _with_checked_strata(submodel: SubModel) -> SubModel:
+    for j, node in enumerate(submodel.strata):
+        if not submodel.is_survival:
+            raise node.error("strata() splits a baseline hazard, so it needs a Surv() response. Write factor().")
+        if j or (text(node),) not in submodel.fixed.terms:
+            raise node.error("A hazard takes one strata(), as a term of its own. Combine several into one column.")
+    return submodel
 
 
 def _with_variable(terms: Terms, node: Node) -> Terms:

@@ -78,15 +78,17 @@ def unwrap(node: Node) -> Node:
     return node
 
 
-def names_in(node: Node) -> Iterator[Name]:
-    """The names in an expression, from left to right."""
+def walk(node: Node) -> Iterator[Node]:
+    """An expression and all its parts, from left to right."""
     pending = [node]
     while pending:
-        node = pending.pop()
-        if isinstance(node, Name):
-            yield node
-        elif isinstance(node, Call):
+        yield (node := pending.pop())
+        if isinstance(node, Call):
             pending += reversed(node.args)
+
+
+def names_in(node: Node) -> Iterator[Name]:
+    return (own for own in walk(node) if isinstance(own, Name))
 
 
 def written(node: Node) -> str:

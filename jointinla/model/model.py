@@ -8,6 +8,7 @@ factors on copies.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -49,11 +50,11 @@ class Outcome:
         """The response as the family's methods take it, to broadcast against a batch of predictors."""
         return self.response.T[..., None]
 
-    def keep(self, rows: Array) -> Outcome:
+    def keep(self, rows: Array) -> Self:
         parts = tuple(Part(part.factors, part.design[rows], part.offset[rows]) for part in self.parts)
         return replace(self, response=self.response[rows], parts=parts)
 
-    def on_nodes(self, nodes: Array) -> Outcome:
+    def on_nodes(self, nodes: Array) -> Self:
         """With a field of these nodes alone."""
         return replace(self, parts=tuple(replace(part, design=part.design[:, nodes]) for part in self.parts))
 

@@ -49,7 +49,7 @@ def find_modes(target: Target) -> list[Mode]:
 
     A gamma prior on a precision has a spike at a tiny variance, which is a second mode unless the data rule it out.
     """
-    modes = [_climb(target, target.initial())]
+    modes = [climb(target, target.initial())]
     for mode in modes:  # the list grows as new modes are found
         for start in _other_hills(target, mode):
             if len(modes) < _MOST_MODES:
@@ -59,7 +59,7 @@ def find_modes(target: Target) -> list[Mode]:
 
 def polish(target: Target, modes: Sequence[Mode]) -> list[Mode]:
     """The modes of a more accurate target, from those of another."""
-    found = [_climb(target, modes[0].theta, modes[0].root)]
+    found = [climb(target, modes[0].theta, modes[0].root)]
     for mode in modes[1:]:
         _add_mode(found, target, mode.theta, mode.root)
     return _weighty(found)
@@ -67,7 +67,7 @@ def polish(target: Target, modes: Sequence[Mode]) -> list[Mode]:
 
 def _add_mode(modes: list[Mode], target: Target, start: Array, root: Array | None = None) -> None:
     with suppress(ConvergenceError):
-        found = _climb(target, start, root)
+        found = climb(target, start, root)
         if not any(known.covers(found.theta, 0.5 + 2 * np.sqrt(target.tolerance)) for known in modes):
             modes.append(found)
 
@@ -100,7 +100,7 @@ def _other_hills(target: Target, mode: Mode) -> list[Array]:
     return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 
-def _climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
+def climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
     root = 0.1 * np.eye(len(theta)) if guess is None else guess
     start, difference = theta, _DIFFERENCE * np.sqrt(target.tolerance)
     _, log_density, slopes = _survey(target, theta[:, None], difference * root)

@@ -13,7 +13,7 @@ from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.designs import DESIGNS
 from jointinla.engines.inla.hamiltonian import hamiltonian_sample
 from jointinla.engines.inla.importance import importance_sample
-from jointinla.engines.inla.mode import Mode, find_modes, polish
+from jointinla.engines.inla.mode import Mode, climb, find_modes, polish
 from jointinla.engines.inla.target import Target
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Check, Diagnostics, Moments, Points, Posterior, Report
@@ -26,6 +26,7 @@ from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES, adaptive
 from jointinla.errors import ConvergenceError
+from jointinla.model.piecewise import Piecewise
 
 _PROBES = 32  # draws over which an approximation's error is measured
 _ROUGH, _FINE = 0.2, 0.05  # errors of the quadrature that will do for the warp, and for the answer
@@ -100,6 +101,10 @@ def as_needed(field: GaussianField, solver: str, report: Report) -> Posterior:
     small = Marginal.if_small(field)
     if small and small.rank.max() <= _MOST_CHEAP_RANK:
         return by_quadrature(small, report)
+    if any(isinstance(own, Piecewise) for own in field.model.outcomes) and (
+        found := _for_hazards(field, small, report)
+    ):
+        return found
     try:
         laplace, modes = settled(SiteLaplace(field, solver), True, report)
     except ConvergenceError:
@@ -109,9 +114,25 @@ def as_needed(field: GaussianField, solver: str, report: Report) -> Posterior:
     if field.model.effects and not errors.negligible(laplace, _around(modes)):
         centre = modes[0].theta[:, None]
         nodes = np.append(laplace.coefficients(centre)[1].mean, laplace.effects(centre).mean)
-        if marginal := small or Marginal.sharing(field, centre[:, 0], nodes):
-            return by_quadrature(marginal, report)
+        if small:
+            return by_quadrature(small, report)
+        if marginal := Marginal.sharing(field):
+            return by_quadrature(marginal.charted(centre[:, 0], nodes[marginal.blocks.shared]), report)
     return given_theta(laplace, modes, None, report)
+
+
+def _for_hazards(field: GaussianField, small: Marginal | None, report: Report) -> Posterior | None:
+    """A record has many rows along few directions, which sites would follow one by one."""
+    if not (marginal := small or Marginal.sharing(field)):
+        return None
+    if not small:
+        first = marginal.charted(field.model.initial())
+        try:
+            state = climb(first, first.initial()).theta
+        except ConvergenceError:
+            return None
+        marginal = marginal.charted(state[: first.hyper], first.shared_nodes(state[:, None])[:, 0])
+    return by_quadrature(marginal, report)
 
 
 def settled(laplace: SiteLaplace, propagate: bool, report: Report) -> tuple[SiteLaplace, list[Mode]]:

@@ -42,23 +42,29 @@ class Marginal(Integrator):
         return Marginal(blocks) if blocks.size.max() <= MOST_NODES else None
 
     @staticmethod
-    def sharing(field: GaussianField, theta: Array, nodes: Array) -> Marginal | None:
+    def sharing(field: GaussianField) -> Marginal | None:
         """With the fields and the smallest blocks of effects shared, if that leaves small blocks and few to draw.
 
-        `nodes` are the user's, near their posterior mean at `theta`.
+        It must be `charted` before use.
         """
         model, likelihood = field.model, Likelihood(field, TASKS)
         every, terms = np.arange(model.nodes), sorted(model.effects, key=lambda block: block.levels * block.size)
         coefficients = slice(len(model.coefficients.parameters))
-        for count in range(not model.fields, len(terms)):
+        for count in range(not model.fields, max(1, len(terms))):
             spans = [block.nodes for block in terms[:count]] + [own.nodes for own in model.fields]
             shared = np.unique(np.concatenate([every[span] for span in (coefficients, *spans)]))
             if len(shared) <= MOST_SHARED and (blocks := Blocks(field, likelihood, shared)).size.max() <= MOST_NODES:
-                marginal = Marginal(blocks)
-                state = np.append(theta, field.to_working(theta[:, None], nodes[shared, None], shared))
-                marginal.chart = Whitened(field, shared, state, marginal.at_levels(marginal.levels + 2).gradient)
-                return marginal.at_levels(marginal.levels)
+                return Marginal(blocks)
         return None
+
+    def charted(self, theta: Array, shared: Array | None = None) -> Marginal:
+        """In coordinates that suit this theta and these shared nodes, in the user's units; by default the anchor."""
+        nodes, state = self.blocks.shared, np.pad(theta, (0, len(self.blocks.shared)))
+        if shared is not None:
+            state[len(theta) :] = self.field.to_working(theta[:, None], shared[:, None], nodes)[:, 0]
+        other = self.at_levels(self.levels)
+        other.chart = Whitened(self.field, nodes, state, self.at_levels(self.levels + 2).gradient)
+        return other.at_levels(other.levels)
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -66,10 +72,10 @@ class Marginal(Integrator):
         return known + [Parameter("a shared random effect", "fixed", "", "")] * (len(self.initial()) - len(known))
 
     def values(self, theta: Array) -> Array:
-        return np.vstack([self.model.values(theta), self._shared(theta)])[: len(theta)]
+        return np.vstack([self.model.values(theta), self.shared_nodes(theta)])[: len(theta)]
 
     def drawn_coefficients(self, theta: Array) -> Array:
-        return self._shared(theta)[: len(self.model.coefficients.parameters)]
+        return self.shared_nodes(theta)[: len(self.model.coefficients.parameters)]
 
     def log_density(self, theta: Array) -> Array:
         return in_batches(lambda own: self._step(own, VALUE), theta, 0, self.plan.terms.shape[1])[0]
@@ -92,12 +98,12 @@ class Marginal(Integrator):
                 fine.integrate(theta[:, batch], plan=plan, reading=readings.MOMENTS).readings[:, plan.lines[1]]
             )
         moments = np.zeros((3, self.model.nodes, theta.shape[1]))
-        moments[0, self.blocks.shared], moments[:, self._own] = self._shared(theta), np.concatenate(found, axis=-1)
+        moments[0, self.blocks.shared], moments[:, self._own] = self.shared_nodes(theta), np.concatenate(found, axis=-1)
         return Moments(*moments[:, len(self.model.coefficients.parameters) :])
 
     def draw(self, theta: Array, rng: np.random.Generator) -> Array:
         plan, own, nodes = self._effects_plan, self._own, np.empty((self.model.nodes, theta.shape[1]))
-        nodes[self.blocks.shared] = self._shared(theta)
+        nodes[self.blocks.shared] = self.shared_nodes(theta)
         normals = even_normals(rng, len(own), theta.shape[1])
         for fine, batch in self._in_turns(theta) if len(own) else ():
             noise = np.zeros((plan.layout.first_line[-1], readings.SLOTS[readings.DRAWS], theta[:, batch].shape[1]))
@@ -142,7 +148,7 @@ class Marginal(Integrator):
                 slice(start, start + lanes.WIDTH),
             )
 
-    def _shared(self, theta: Array) -> Array:
+    def shared_nodes(self, theta: Array) -> Array:
         """In the user's units."""
         nodes = theta[self.hyper :]
         if isinstance(self.chart, Whitened):

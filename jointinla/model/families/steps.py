@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from jointinla.algebra.arrays import Array
 from jointinla.errors import ArgumentError
@@ -25,14 +25,10 @@ def interval_of(times: Array, cutpoints: Array) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coxph(Exponential):
-    """A time whose hazard is `exp(predictor + baseline)`. The baseline is a random walk from interval to interval.
+class Penalised(Exponential):
+    """A time whose log hazard is the predictor plus a baseline, whose coefficients are a random walk."""
 
-    intervals: how many of equal length cover the follow-up; 15 by default.
-    cutpoints: the ends of the intervals instead, in the unit of time.
-    """
-
-    name = "coxph"
+    walk: ClassVar[str]
     support = "a time above 0 and after any entry, of an event or of censoring on the right"
     remedy = "Correct those times, or remove the rows. For other censoring, use a family such as 'weibull'."
 
@@ -41,12 +37,46 @@ class Coxph(Exponential):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        count = _USUAL_INTERVALS if self.intervals is None else self.intervals
         if self.cutpoints is not None:
             if self.intervals is not None:
                 raise ArgumentError("Give intervals= or cutpoints=, and not both.")
-            object.__setattr__(self, "cutpoints", rising := _rising(self.cutpoints))
-            count = len(rising) - 1
+            object.__setattr__(self, "cutpoints", rising(self.cutpoints))
+
+    @property
+    def breaks(self) -> Array:
+        return np.array(self.cutpoints)
+
+    def basis(self, times: Array) -> sparse.csr_array:
+        """The baseline at some times, from its coefficients. It is constant beyond the cutpoints."""
+        raise NotImplementedError
+
+    def ids(self, auto: bool) -> Sequence[float]:
+        """Of the coefficients, which are also their places in the random walk."""
+        raise NotImplementedError
+
+    def inside(self, y: Array) -> Array:
+        return np.asarray(super().inside(y) & (y[:, 1] <= EVENT))
+
+    def mean(self, eta: Any, *parameters: Any) -> Any:
+        raise ArgumentError(
+            f'This cannot allow for the baseline hazard of {self.name}. Use kind="link", or fit.predict.'
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coxph(Penalised):
+    """A time whose hazard is `exp(predictor + baseline)`. The baseline is a random walk from interval to interval.
+
+    intervals: how many of equal length cover the follow-up; 15 by default.
+    cutpoints: the ends of the intervals instead, in the unit of time.
+    """
+
+    name, walk = "coxph", "rw1"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count = _USUAL_INTERVALS if self.intervals is None else self.intervals
+        count = count if self.cutpoints is None else len(self.cutpoints) - 1
         if not isinstance(count, Integral) or not 2 <= count <= _MOST_INTERVALS:
             raise ArgumentError(f"A baseline hazard takes from 2 to {_MOST_INTERVALS} intervals, not {count!r}.")
 
@@ -54,14 +84,16 @@ class Coxph(Exponential):
         even = np.linspace(0, y[:, 0].max(), (self.intervals or _USUAL_INTERVALS) + 1)
         return replace(self, intervals=None, cutpoints=self.cutpoints or even.tolist())
 
-    def inside(self, y: Array) -> Array:
-        return np.asarray(super().inside(y) & (y[:, 1] <= EVENT))
+    def basis(self, times: Array) -> sparse.csr_array:
+        cells = np.ones(len(times)), interval_of(times, self.breaks), np.arange(len(times) + 1)
+        return sparse.csr_array(cells, (len(times), len(self.breaks) - 1))
 
-    def mean(self, eta: Any, *parameters: Any) -> Any:
-        raise ArgumentError('This cannot allow for the baseline hazard of coxph. Use kind="link", or fit.predict.')
+    def ids(self, auto: bool) -> Sequence[float]:
+        """The intervals' starts. R-INLA adds the last one's end."""
+        return list(self.breaks[: -1 if auto else None])
 
 
-def _rising(given: Any) -> tuple[float, ...]:
+def rising(given: Any) -> tuple[float, ...]:
     values = np.asarray(given, object)
     if values.ndim == 1 and all(isinstance(own, int | float | np.number) for own in values):
         values = values.astype(float)

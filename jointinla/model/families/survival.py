@@ -119,10 +119,11 @@ class Survival(Family):
     def width(self, y: Any, eta: Any, *parameters: Any) -> Any:
         return self.centre(eta, *parameters) / self.line(eta, *parameters)[0]
 
-    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
-        def survival(time: Array) -> Array:
-            return np.where(time > 0, self._logs(self._z(np.where(time > 0, time, 1), eta, parameters))[1], 0)
+    def log_survival(self, time: Array, eta: Any, parameters: Any) -> Array:
+        return np.where(time > 0, self._logs(self._z(np.where(time > 0, time, 1), eta, parameters))[1], 0)
 
+    def cdf(self, y: Any, eta: Any, *parameters: Any) -> tuple[Array, Array]:
+        survival = partial(self.log_survival, eta=eta, parameters=parameters)
         time, status, until, entry = y
         entered = survival(entry) if np.any(entry) else 0
         at = -np.expm1(survival(time) - entered)
@@ -134,8 +135,7 @@ class Survival(Family):
     def sample(self, y: Array, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:
         """An event for each row, after its entry and with no censoring."""
         entry, (slope, shift) = y[:, 3], self.line(eta, *parameters)
-        entered = np.where(entry > 0, self._logs(self._z(np.where(entry > 0, entry, 1), eta, parameters))[1], 0)
-        z = self._at_log_survival(entered - rng.standard_exponential(len(eta)))
+        z = self._at_log_survival(self.log_survival(entry, eta, parameters) - rng.standard_exponential(len(eta)))
         time = self.unit * np.exp(np.clip((z - shift) / slope, -_FARTHEST, _FARTHEST))
         return records(np.maximum(time, np.nextafter(entry, np.inf)), entry=entry)
 

@@ -1,0 +1,125 @@
+"""Proportional hazards with a smooth baseline or a shape for each stratum, and the rows of a hazard's integral."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jointinla.algebra.arrays import Array, gauss_legendre
+from jointinla.errors import ArgumentError
+from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
+from jointinla.model.families.lifetimes import Weibull
+from jointinla.model.families.steps import Penalised, rising
+from jointinla.model.families.survival import EVENT, Survival
+from jointinla.model.parameters import Parameter
+
+_DEGREE = 3
+_USUAL_INTERVALS, _MOST_INTERVALS, _EVENTS_PER_INTERVAL = 7, 50, 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothHazard(Penalised):
+    """A time whose hazard is `exp(predictor + baseline)`. The baseline is a penalised cubic spline in time.
+
+    intervals: how many lie between the knots, each with an equal share of the events; up to 7 by default.
+    cutpoints: the knots instead, with the two ends, in the unit of time.
+    """
+
+    name, walk = "smooth", "rw2"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count = 1 if self.intervals is None else self.intervals
+        count = count if self.cutpoints is None else len(self.cutpoints) - 1
+        if not isinstance(count, Integral) or not 1 <= count <= _MOST_INTERVALS:
+            raise ArgumentError(f"A smooth baseline takes from 1 to {_MOST_INTERVALS} intervals, not {count!r}.")
+
+    def adapted(self, y: Array) -> Family:
+        if self.cutpoints or not len(events := y[y[:, 1] == EVENT, 0]):
+            return self
+        count = self.intervals or int(np.clip(len(events) // _EVENTS_PER_INTERVAL, 1, _USUAL_INTERVALS))
+        knots = np.unique([y[:, 3].min(), *np.quantile(events, np.arange(1, count) / count), y[:, 0].max()])
+        return replace(self, intervals=None, cutpoints=rising(knots))
+
+    def basis(self, times: Array) -> sparse.csr_array:
+        from scipy.interpolate import BSpline  # slow to import
+
+        knots = np.pad(self.breaks, _DEGREE, mode="edge")
+        return sparse.csr_array(BSpline.design_matrix(times.clip(knots[0], knots[-1]), knots, _DEGREE))
+
+    def ids(self, auto: bool) -> Sequence[float]:
+        return range(1, len(self.breaks) + _DEGREE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StratifiedWeibull(Weibull):
+    """The strata's cumulative hazards have the ratio of their coefficients at the time `unit`."""
+
+    strata: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "parameters", tuple(f"shape[{own}]" for own in self.strata))
+
+    def labelled(self, outcome: str) -> list[Parameter]:
+        pairs = zip(super().labelled(outcome), self.strata, strict=True)
+        return [replace(own, label=f"shape({outcome})[{stratum}]") for own, stratum in pairs]
+
+    def defaults(self, y: Array, spread: Spread) -> list[Defaults]:
+        return super().defaults(y, spread) * len(self.strata)
+
+
+HAPPENED, SHARE, LOG_TIME, STRATUM, AT_ZERO, GUESS = range(6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exposed(Family):
+    """One term of a record's log likelihood, `log hazard - integral of the hazard`, for a predictor at one time.
+
+    A response has these columns: 1 for an event; the time's weight in the integral, over the time; the log of the time
+    in the law's unit; the stratum; 1 for the row that stands for time zero; and a guess at the predictor.
+    """
+
+    name, links, coarse = "hazard", ("log",), True
+
+    law: Survival  # whose cumulative hazard is `exp(slope * log time + shift)` while the predictor is steady
+    points: int  # of the Gauss rule from time zero
+
+    def cases(self, y: Array) -> list[tuple[Array, LogDensity]]:
+        event, at_zero = y[:, HAPPENED] > 0, y[:, AT_ZERO] > 0
+        exposed = (y[:, SHARE] > 0) & ~at_zero
+        kinds = [(~event & ~at_zero, self._exposure), (event & ~exposed, self._event), (event & exposed, self._both)]
+        shapes = range(max(1, len(self.law.parameters)))
+        found = [
+            (rows & (y[:, STRATUM] * (len(shapes) > 1) == j), partial(self._of_stratum, own, j))
+            for (rows, own), j in product([*kinds, (at_zero, self._missed)], shapes)
+        ]
+        return [(rows, own) for rows, own in found if rows.any()]
+
+    def working(self, y: Array) -> Array:
+        return y[:, GUESS]
+
+    def _of_stratum(self, term: LogDensity, stratum: int, y: Any, eta: Any, *shapes: Any) -> Any:
+        slope, shift = self.law.line(eta, *shapes[stratum:])
+        return term(y, slope, slope * y[LOG_TIME] + shift)
+
+    def _event(self, y: Any, slope: Any, z: Any) -> Any:
+        return z + np.log(slope) - (y[LOG_TIME] + math.log(self.law.unit))
+
+    def _exposure(self, y: Any, slope: Any, z: Any) -> Any:
+        return -y[SHARE] * slope * np.exp(z)
+
+    def _both(self, y: Any, slope: Any, z: Any) -> Any:
+        return self._event(y, slope, z) + self._exposure(y, slope, z)
+
+    def _missed(self, y: Any, slope: Any, z: Any) -> Any:
+        """What the Gauss rule misses of the hazard's power of time. This row's time column holds the rule's end."""
+        nodes, weights = (own.tolist() for own in gauss_legendre(self.points))
+        caught = sum(w * np.exp((slope - 1) * math.log(u)) for u, w in zip(nodes, weights, strict=True))
+        return (slope * caught - 1) * np.exp(z)

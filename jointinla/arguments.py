@@ -24,6 +24,12 @@ def number(name: str, given: Any) -> float:
     return float(given)
 
 
+def landmark(given: Any) -> float:
+    if number("landmark", given) < 0:
+        raise ArgumentError(f"landmark= must be a time from 0, not {given!r}.")
+    return float(given)
+
+
 def numbers(name: str, given: Any) -> Array:
     values = listed(given)
     if not values or not all(map(_is_number, values)):

@@ -5,7 +5,9 @@ import sys
 import time as clock
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from jointinla.algebra.simd.compiled import on_first_compile
@@ -15,11 +17,14 @@ from jointinla.engines.inla import INLA
 from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.model.model import Model
+from jointinla.results.events.integration import checked_against_finer
 from jointinla.results.fit import Fit
 from jointinla.threads import serial_blas
 
 ENGINES = {"inla": INLA}
 _QUIET_SECONDS = 5.0
+_MOST_FITS = 4
+_ROUGH_HAZARD = "A hazard changes too abruptly to be integrated. Write a step in time with start-stop rows or locf()."
 _COMPILING = (
     "compiling the numerical kernels, which takes some seconds. Later runs skip this if a cache folder is writable "
     "(NUMBA_CACHE_DIR chooses one)."
@@ -63,21 +68,28 @@ def fit(
         False also silences the notice that a first run is compiling.
     """
     engine = read_engine(engine)
-    compiled = build(
-        formula,
-        data,
-        family=family,
-        time=time,
-        subject=subject,
-        per_subject=per_subject,
-        competing=competing,
-        priors=priors,
-        default_priors=default_priors,
-        missing=missing,
-        env=env,
-    )
-    posterior = run_engine(engine, compiled.model, progress)
-    return checked(compiled, replace(posterior, diagnostics=_with_separation(posterior.diagnostics, compiled)))
+    options: dict[str, Any] = {"family": family, "time": time, "subject": subject, "competing": competing}
+    options |= {"priors": priors, "default_priors": default_priors, "missing": missing, "env": env}
+    compiled, posterior = _refined(engine, build(formula, data, per_subject=per_subject, **options), progress)
+    result = checked(compiled, replace(posterior, diagnostics=_with_separation(posterior.diagnostics, compiled)))
+    kept = {name: copy(own) for name, own in options.items()}
+    result.refit = partial(fit, formula, engine=engine, progress=progress, **kept)
+    return result
+
+
+def _refined(engine: Engine, compiled: CompiledModel, progress: bool | None) -> tuple[CompiledModel, Posterior]:
+    """Fit again with finer rules over time, until they would change nothing."""
+    for left in reversed(range(_MOST_FITS)):
+        posterior = run_engine(engine, compiled.model, progress)
+        if (found := checked_against_finer(compiled, posterior)) is None:
+            break
+        (check, finer), diagnostics = found, posterior.diagnostics
+        if check.ok or not left:
+            advice = diagnostics.advice if check.ok else _ROUGH_HAZARD
+            diagnostics = replace(diagnostics, checks=(*diagnostics.checks, check), advice=advice)
+            return compiled, replace(posterior, diagnostics=diagnostics)
+        compiled = finer
+    return compiled, posterior
 
 
 def run_engine(engine: Engine, model: Model, progress: bool | None) -> Posterior:

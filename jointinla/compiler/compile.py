@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from jointinla.compiler.coefficients import build_coefficients
-from jointinla.compiler.compiled import CompiledModel, Recipe
+from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.copies import Links
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Design
@@ -24,7 +24,8 @@ from jointinla.formula.submodels import SubModel, read_submodels
 from jointinla.formula.syntax import Name, names_in
 from jointinla.model.families import FAMILIES, Family, Gaussian, Lognormal, SmoothHazard
 from jointinla.model.families.survival import Survival
-from jointinla.model.model import Model, Outcome, with_pivot
+from jointinla.model.model import Model
+from jointinla.model.piecewise import unsplit
 from jointinla.threads import serial_blas
 
 
@@ -78,7 +79,8 @@ def build(
     of_families = [parameter for name in observed for parameter in own[name]]
     layout = Layout(observed, dataset, len(of_families), auto=default_priors != "rinla")
     positions = {name: tuple(map(of_families.index, own[name])) for name in observed}
-    parts = {name: with_pivot(layout.stack(o.pieces), o.family, positions[name]) for name, o in observed.items()}
+    outcomes = tuple(layout.outcome(seen, positions[name]) for name, seen in observed.items())
+    parts = {own.name: unsplit(own).parts for own in outcomes}
     scales = [uses[0][0].parameter for uses in layout.scales.values()]
     chooser = Priors(priors, default_priors, [*layout.coefficients, *of_families, *scales, *layout.of_terms])
     state_linear_priors(submodels, layout, chooser)
@@ -91,15 +93,8 @@ def build(
         field, its_scalars = build_field(placed, observed[placed.outcome], len(scalars), chooser)
         fields.append(field)
         scalars += its_scalars
-    whole = (Outcome(name, seen.family, seen.response, parts[name], positions[name]) for name, seen in observed.items())
-    outcomes = tuple(layout.for_engines(own, observed[own.name].follow_up) for own in whole)
     model = Model(outcomes, coefficients, effects, tuple(scalars), tuple(fields))
-    by_name = None not in given or len(set(tables.values())) > 1
-    options = {"family": families, "time": time, "subject": subject, "competing": causes or None, "env": env}
-    recipe = Recipe(
-        given, options | {"priors": dict(priors or {}), "default_priors": default_priors, "missing": missing}
-    )
-    return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, by_name, causes, recipe)
+    return CompiledModel(formula, model, observed, layout, dataset, chooser.chosen, given, causes)
 
 
 def _assign_tables(

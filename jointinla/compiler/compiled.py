@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from scipy import sparse
 from jointinla import arguments
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.events import after_the_event
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.fields.series import Series
 from jointinla.compiler.layout import Layout
@@ -26,17 +27,13 @@ from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
 from jointinla.formula.values import level_name
 from jointinla.model.families import Gaussian
+from jointinla.model.families.survival import RIGHT, records
 from jointinla.model.fields import Field
-from jointinla.model.model import Model, Outcome
-from jointinla.model.piecewise import observation_count, unsplit
+from jointinla.model.model import Model
+from jointinla.model.piecewise import has_law, observation_count, unsplit
 from jointinla.model.priors import Flat
 
-
-class Recipe(NamedTuple):
-    """What `build` needs, beside the formula and `per_subject`, to compile the same model on some of the subjects."""
-
-    tables: Mapping[str | None, Table]
-    options: Mapping[str, Any]
+_CELLS = 32  # of the follow-up, for drawing the time of an event
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,9 +46,13 @@ class CompiledModel:
     layout: Layout
     dataset: Dataset
     chosen_priors: Mapping[str, tuple[str, str]]
-    by_name: bool  # whether the data came as one table for each sub-model
+    tables: Mapping[str | None, Table]  # as they came: by sub-model, or one under None
     competing: tuple[str, ...]
-    recipe: Recipe
+
+    @property
+    def by_name(self) -> bool:
+        """Whether the sub-models have tables of their own."""
+        return None not in self.tables or len({seen.rows.table for seen in self.observed.values()}) > 1
 
     @property
     def outcomes(self) -> pd.DataFrame:
@@ -110,16 +111,20 @@ class CompiledModel:
     def simulate(self, parameters: Mapping[str, float] | pd.Series, seed: Any = None) -> Any:
         """A copy of the data with new responses, drawn with new random effects given a value for every label.
 
-        Rows that the model does not use get NaN. A response such as `log(y)` goes into a column of that name.
+        Rows that the model does not use get NaN, and so do visits after a new event. A response such as `log(y)` goes
+        into a column of that name.
         """
         if not isinstance(parameters, Mapping | pd.Series):
             raise ArgumentError('parameters must be a dict or Series by label, such as fit.summary()["mean"].')
         for placed, field in self.fields.items():
             placed.require_proper(field.anchored())
-        responses = simulate_responses(self.model, dict(parameters), arguments.generator(seed))
+        responses = simulate_responses(self._onward, dict(parameters), arguments.generator(seed))
+        drawn = dict(zip(self.observed, responses, strict=True))
+        for name, late in after_the_event(self.observed, self.dataset, drawn).items():
+            drawn[name] = np.where(late, np.nan, drawn[name].T).T
         written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
-        for seen, response in zip(self.observed.values(), responses, strict=True):
+        for seen, response in zip(self.observed.values(), drawn.values(), strict=True):
             for name, column in seen.written.columns(response, seen.rows).items():
                 if (seen.rows.table, name) in written:
                     raise ArgumentError(
@@ -146,16 +151,24 @@ class CompiledModel:
     def replicates(self, scalars: Array, nodes: Array, rng: np.random.Generator) -> pd.DataFrame:
         """The responses of `rows`, drawn anew for each column of the scalars and the latent field."""
         index = pd.MultiIndex.from_frame(self.rows[["outcome", "row"]])
-        return pd.DataFrame(replicate(self.model, scalars, nodes, rng), index).rename_axis(columns="draw")
+        return pd.DataFrame(replicate(self._onward, scalars, nodes, rng), index).rename_axis(columns="draw")
 
     def finer(self) -> CompiledModel:
         """With twice the points in each hazard's integral."""
         observed = {name: seen.finer() for name, seen in self.observed.items()}
-        outcomes = (self.layout.for_engines(own, observed[own.name].follow_up) for own in self._records())
+        outcomes = (self.layout.outcome(observed[own.name], own.scalars) for own in self.model.outcomes)
         return replace(self, observed=observed, model=replace(self.model, outcomes=tuple(outcomes)))
 
-    def _records(self) -> list[Outcome]:
-        return [replace(unsplit(own), family=self.observed[own.name].family) for own in self.model.outcomes]
+    @cached_property
+    def _onward(self) -> Model:
+        """With each hazard that has no closed law followed to the latest time, for events to be drawn from it."""
+        outcomes = list(self.model.outcomes)
+        for j, (own, seen) in enumerate(zip(self.model.outcomes, self.observed.values(), strict=True)):
+            if not has_law(own):
+                y = records(end := seen.response[:, 0].max(), RIGHT, entry=seen.response[:, 3])
+                breaks = np.linspace(y[:, 3].min(), end, _CELLS + 1)
+                outcomes[j] = self.layout.outcome(seen.on_rows(y, seen.rows, breaks), own.scalars)
+        return replace(self.model, outcomes=tuple(outcomes))
 
     def random_nodes(self) -> pd.DataFrame:
         """The group, level, outcome and term of each node after the coefficients."""

@@ -1,6 +1,7 @@
 """What must hold between a model's times to an event and its other outcomes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,19 @@ from jointinla import arguments
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.observations import Observations
+from jointinla.compiler.rows import Rows
 from jointinla.errors import ArgumentError, DataError, require_choice, some
 from jointinla.model.families.survival import EVENT
 
-_ROUNDING = 1e-9  # of the latest time
+_ROUNDING = 1e-9  # relative
 
 
 def events_of(observed: Mapping[str, Observations]) -> list[str]:
     return [name for name, seen in observed.items() if seen.design.submodel.is_survival]
 
 
-def subjects_of(seen: Observations) -> Array:
+def subjects_of(rows: Rows) -> Array:
     """Of each row. Without a subject column, each row of the table is a subject."""
-    rows = seen.rows
     if rows.dataset.subject not in rows.table:
         return rows.positions
     return np.asarray(rows.dataset.subjects(rows.table, "")[rows.positions])
@@ -37,7 +38,7 @@ def read_competing(given: Any, observed: Mapping[str, Observations]) -> tuple[st
     if len(set(causes)) < max(2, len(causes)):
         raise ArgumentError("competing= must name two or more Surv() sub-models, each once.")
     every = [observed[name] for name in causes]
-    keys = np.vstack([np.column_stack([subjects_of(seen), seen.response[:, [3, 0]]]) for seen in every])
+    keys = np.vstack([np.column_stack([subjects_of(seen.rows), seen.response[:, [3, 0]]]) for seen in every])
     record = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     own = np.split(record, np.cumsum([len(seen.rows) for seen in every])[:-1])
     counts = np.array([np.bincount(rows, minlength=record.max() + 1) for rows in own])
@@ -57,22 +58,29 @@ def read_competing(given: Any, observed: Mapping[str, Observations]) -> tuple[st
 
 
 def require_no_later_visits(observed: Mapping[str, Observations], dataset: Dataset) -> None:
-    """After the event that ends a subject's follow-up."""
+    for name, late in after_the_event(observed, dataset, {key: own.response for key, own in observed.items()}).items():
+        if late.any():
+            rows = replace(observed[name].rows, named=True)
+            raise DataError(
+                f"Outcome {name!r} is measured after the event in {rows.describe(late)}. Remove those visits, or check "
+                f"that {dataset.time!r} and the survival times have one unit and origin."
+            )
+
+
+def after_the_event(
+    observed: Mapping[str, Observations], dataset: Dataset, responses: Mapping[str, Array]
+) -> dict[str, Array]:
+    """By marker, the rows that come after an event that ends their subject's follow-up."""
     if dataset.time is None or not (events := events_of(observed)):
-        return
-    subjects = np.concatenate([subjects_of(observed[name]) for name in events])
-    time, status, until, _ = np.vstack([observed[name].response for name in events]).T
+        return {}
+    subjects = np.concatenate([subjects_of(observed[name].rows) for name in events])
+    time, status, until, _ = np.vstack([responses[name] for name in events]).T
     end, event = np.full((2, len(dataset.levels(str(dataset.subject))) + 1), -np.inf)
     np.maximum.at(end, subjects, np.maximum(time, until))
     np.maximum.at(event, subjects[status == EVENT], time[status == EVENT])
-    last = np.where((event == end) & np.isfinite(end), end + _ROUNDING * end.max(), np.inf)
-    for name, seen in observed.items():
-        table = seen.rows.table
-        if name not in events and dataset.time in table and dataset.subject in table:
-            own = subjects_of(seen)
-            if (late := dataset.clock(table, "Surv()")[seen.rows.positions] > last[own]).any():
-                raise DataError(
-                    f"Outcome {name!r} is measured after the event for {dataset.ids(own[late])}, in "
-                    f"{seen.rows.describe(late)}. Remove those visits, or check that {dataset.time!r} and the "
-                    "survival times have one unit and origin."
-                )
+    last = np.where((event == end) & np.isfinite(end), end * (1 + _ROUNDING), np.inf)
+    return {
+        name: dataset.clock(rows.table, "Surv()")[rows.positions] > last[subjects_of(rows)]
+        for name, seen in observed.items()
+        if name not in events and dataset.time in (rows := seen.rows).table and dataset.subject in rows.table
+    }

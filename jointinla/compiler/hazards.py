@@ -49,8 +49,7 @@ class Hazard:
         what = "A predictor that changes over time" if moves else "strata()"
         if not isinstance(family, Exponential | Weibull):
             raise DataError(f"{what} needs proportional hazards: 'smooth', 'weibull', 'exponential' or 'piecewise'.")
-        if (vague := y[:, 1] > EVENT).any():
-            raise DataError(f"{what} allows censoring only on the right, and there is more in {rows.describe(vague)}.")
+        require_right_censoring(y, rows, what)
         for read in design.reads():
             if read.is_index and isinstance(read.node, Name) and read.uses(rows.dataset.time):
                 raise read.node.error("A hazard needs this term between the visits too. Write the trend with ns().")
@@ -129,3 +128,10 @@ class FollowUp:
 def at_exit(design: Design, rows: Rows, y: Array) -> Rows:
     """The rows of survival records, as their sub-model's design reads them."""
     return rows.at(time_rules.just_before(y), held=True) if design.moves(rows.dataset.time) else rows
+
+
+def require_right_censoring(y: Array, rows: Rows, what: str) -> None:
+    if (vague := y[:, 1] > EVENT).any():
+        raise DataError(
+            f"{what} allows censoring only on the right, and there is another kind in {rows.describe(vague)}."
+        )

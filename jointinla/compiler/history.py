@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,16 +14,16 @@ from scipy.sparse.csgraph import connected_components
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
-from jointinla.compiler.groups import Group, require_ids
-from jointinla.compiler.new_data import NewData, naming
+from jointinla.compiler.groups import Group
+from jointinla.compiler.landmarks import Landmark
+from jointinla.compiler.new_data import NewData, given_responses, naming
 from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.observations import Observations
-from jointinla.compiler.responses import counted, read_response
 from jointinla.compiler.rows import Rows
 from jointinla.errors import DataError, some
-from jointinla.formula.syntax import names_in, text
+from jointinla.formula.syntax import text
 from jointinla.model.fields import Field, Margin, Scaled
-from jointinla.model.model import Model, Outcome, Part, with_pivot
+from jointinla.model.model import Model, Outcome, Part
 from jointinla.model.piecewise import by_row
 
 
@@ -34,8 +35,10 @@ class History:
     of the fit or of `fields` that each node stands for, or -1. `wanted` are the pieces that will be predicted.
     """
 
-    def __init__(self, compiled: CompiledModel, data: NewData, wanted: Sequence[Piece]) -> None:
-        self._compiled, self._data = compiled, data
+    def __init__(
+        self, compiled: CompiledModel, data: NewData, wanted: Sequence[Piece], landmark: Landmark | None = None
+    ) -> None:
+        self._compiled, self._data, self._landmark = compiled, data, landmark
         self._read = {name: own for name in data.given if (own := self._observe(name)) is not None}
         if not self._read:
             written = some(text(seen.written.node) for seen in compiled.observed.values())
@@ -44,7 +47,7 @@ class History:
         self._shared: dict[Group, pd.Index] = {}
         self._new: dict[Group, pd.Index] = {}
         for group in self._personal:
-            pieces = [p for _, own in self._read.values() for p in own if compiled.layout.group_of(p) is group]
+            pieces = [p for own in self._read.values() for p in own.pieces if compiled.layout.group_of(p) is group]
             found = [self.fitted_levels(group, piece) for piece in pieces]
             # With one fitted level always, so that no block is empty.
             self._shared[group] = pd.Index(np.setdiff1d(np.concatenate([[0], *found]), [-1]))
@@ -56,7 +59,7 @@ class History:
             self._blocks.append(replace(effects, start=sum(map(len, source)), levels=len(shared) + added))
             source += [np.add.outer(effects.start + shared * effects.size, np.arange(effects.size)).ravel()]
             source += [np.full(added * effects.size, -1)]
-        given = [piece for _, own in self._read.values() for piece in own if piece.sites]
+        given = [piece for own in self._read.values() for piece in own.every_piece if piece.sites]
         self.fields = NewFields(compiled, wanted, given)
         self.source = np.concatenate(source)
         self._add_fields(given)
@@ -91,23 +94,12 @@ class History:
         """The ids of the subjects in some units."""
         return self._data.levels(str(self._data.subject))[np.isin(self._of_subject, units)]
 
-    def _observe(self, name: str) -> tuple[Array, list[Piece]] | None:
-        seen, rows = self._compiled.observed[name], self._data.rows(self._data.given, name)
-        columns = [node.name for node in names_in(seen.written.node) if self._data.fitted.has(node.name)]
-        if columns[0] not in rows.table:
-            return None
+    def _observe(self, name: str) -> Observations | None:
+        seen, data = self._compiled.observed[name], self._data
         with naming(name):
-            for column in columns:
-                if column not in rows.table and column not in (self._data.per_subject or ()):
-                    raise DataError(f"Its response needs the column {column!r} in {rows.table.title}. Add it.")
-            response, kept = responses(seen, rows)
-            if not len(kept):
-                return None
-            pieces = list(seen.design.pieces(kept))
-            for piece in pieces:
-                if piece.index is not None:
-                    require_ids(piece.index, piece.rows)
-        return response, pieces
+            rows = data.rows(data.given, name)
+            found = self._landmark.observe(name) if self._landmark else given_responses(seen, rows)
+            return seen.on_rows(*found) if found else None
 
     def _add_fields(self, given: Sequence[Piece]) -> None:
         """`brought` are the nodes of `fields` that the history's own, from `first_of_fields` on, stand for."""
@@ -140,12 +132,9 @@ class History:
             if own.name not in self._read:
                 empty = Part((), sparse.csr_array((0, size)), np.zeros(0))
                 return Outcome(own.name, own.family, own.response[:0], (empty,), own.scalars)
-            (response, pieces), family = self._read[own.name], self._compiled.observed[own.name].family
-            parts = with_pivot(
-                self._compiled.layout.stack(pieces, self._place, size, self._in_field), family, own.scalars
-            )
-            whole = Outcome(own.name, family, response, parts, own.scalars)
-            return whole
+            seen, layout = self._read[own.name], self._compiled.layout
+            stack = partial(layout.stack, place=self._place, size=size, in_field=self._in_field)
+            return seen.outcome(stack, own.scalars, self._field_nodes(layout.baseline_nodes(own.name)))
 
         prior = tuple(replace(part, design=part.design.copy()) for part in fitted.coefficients.prior)
         for part in prior:
@@ -168,8 +157,8 @@ class History:
         """The components of a graph whose vertices are the nodes, and then the subjects."""
         size, edges = len(self.source), [np.zeros((2, 0), int)]
         subjects = {name: np.zeros(0, int) for name in self._compiled.observed}
-        for name, (_, pieces) in self._read.items():
-            rows = pieces[0].rows
+        for name, seen in self._read.items():
+            rows, pieces = seen.rows, seen.pieces
             subjects[name] = size + self._data.subjects(rows.table, "given=")[rows.positions]
             for piece, (block, own_block) in product(pieces, enumerate(self._compiled.layout.blocks)):
                 # Also if only another outcome uses the block.
@@ -203,20 +192,10 @@ def _index(levels: list[tuple[Any, ...]]) -> pd.Index:
     return pd.Index(levels, dtype=object, tupleize_cols=False)
 
 
-def responses(seen: Observations, rows: Rows) -> tuple[Array, Rows]:
-    """The responses that are present, with their rows. A count out of no trials is not."""
-    written = seen.written
-    rows, values = rows.present(
-        lambda own: read_response(written.evaluate, written.node, seen.family, own, written.levels).values
-    )
-    if not len(rows):
-        return seen.response[:0], rows
-    tried = counted(replace(written, values=values), seen.family, rows)
-    return values[tried], rows.keep(tried)
-
-
 def _is_personal(compiled: CompiledModel, group: Group) -> bool:
     """Whether no level has rows of two subjects."""
+    if compiled.dataset.subject is None:
+        return False
     pairs = [np.zeros((2, 0), int)]
     for seen in compiled.observed.values():
         for piece in seen.pieces:

@@ -14,7 +14,6 @@ from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.design import Piece
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.groups import Group
-from jointinla.compiler.hazards import FollowUp
 from jointinla.compiler.observations import Observations
 from jointinla.errors import FormulaError, some
 from jointinla.formula.latent import RandomTerm
@@ -117,8 +116,8 @@ class Layout:
     def baseline_nodes(self, outcome: str) -> Array:
         return np.arange(own.start, own.stop) if (own := self.baselines.get(outcome)) else np.zeros(0, int)
 
-    def for_engines(self, whole: Outcome, follow_up: FollowUp | None) -> Outcome:
-        return follow_up.split(whole, self.stack, self.baseline_nodes(whole.name)) if follow_up else whole
+    def outcome(self, seen: Observations, scalars: tuple[int, ...]) -> Outcome:
+        return seen.outcome(self.stack, scalars, self.baseline_nodes(seen.design.submodel.name))
 
     def varies(self, piece: Piece) -> bool:
         """Whether it is a random effect, which an average over the population integrates out."""

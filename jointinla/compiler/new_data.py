@@ -12,20 +12,40 @@ import pandas as pd
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.dataset import Dataset
+from jointinla.compiler.events import events_of
+from jointinla.compiler.observations import Observations
+from jointinla.compiler.responses import counted, read_response
 from jointinla.compiler.rows import MissingValues, Rows
+from jointinla.compiler.survival import first_of_each, require_steady_columns
 from jointinla.compiler.tables import Table, read_tables, require_distinct
 from jointinla.errors import ArgumentError, DataError, suggest
+from jointinla.formula.syntax import Node, names_in
+
+_ROW = "the row"  # stands in for a subject column
 
 
 class NewData(Dataset):
-    """`wanted` and `given` hold a table by outcome. A subject in `given` is new, whatever its id."""
+    """`wanted` and `given` hold a table by outcome. A subject in `given` is new, whatever its id.
 
-    def __init__(self, compiled: CompiledModel, newdata: Any, given: Any, per_subject: Any) -> None:
-        self.fitted = fitted = compiled.dataset
+    With a `landmark`, each time to an event has a table in `given`, and locf() sees nothing later outside `wanted`.
+    """
+
+    def __init__(
+        self, compiled: CompiledModel, newdata: Any, given: Any, per_subject: Any, landmark: float | None = None
+    ) -> None:
+        self.fitted, self.landmark = (fitted := compiled.dataset), np.inf if landmark is None else landmark
         self.wanted, self.given = _by_outcome(compiled, newdata, "newdata"), _by_outcome(compiled, given, "given")
-        shared = None if per_subject is None else Table(per_subject, "per_subject", {})
-        tables = [*self.wanted.values(), *self.given.values()]
-        super().__init__([*tables, *fitted.tables], shared, fitted.subject, fitted.time)
+        shared, subject = None if per_subject is None else Table(per_subject, "per_subject", {}), fitted.subject
+        if landmark is not None and not self.wanted and subject is None:
+            subject, self.given = _ROW, {name: _numbered(table) for name, table in self.given.items()}
+        for name in events_of(compiled.observed) if landmark is not None else ():
+            if shared is not None and compiled.observed[name].rows.table is fitted.per_subject and not self.wanted:
+                self.given[name] = shared
+            elif name not in self.given:
+                ids = pd.concat(table.select([str(subject)]) for table in self.given.values()).drop_duplicates()
+                self.given[name] = Table(ids, "given", {})
+        tables = [table for table in (*self.wanted.values(), *self.given.values()) if table is not shared]
+        super().__init__([*tables, *fitted.tables], shared, subject, fitted.time)
         self._records: dict[str, Table] = {}
         for table in dict.fromkeys(tables if self.given else []):
             if (absent := self.subjects(table, "given=") < 0).any():
@@ -43,6 +63,14 @@ class NewData(Dataset):
             require_distinct(levels, name)
             self._levels[name] = levels
         return self._levels[name]
+
+    def last_row(self, table: Table, name: str, subjects: Array, times: Array) -> Array:
+        known = times if table in self.wanted.values() else np.minimum(times, self.landmark)
+        return super().last_row(table, name, subjects, known)
+
+    def changes(self, table: Table, name: str) -> tuple[Array, Array]:
+        subjects, times = super().changes(table, name)
+        return subjects[times <= self.landmark], times[times <= self.landmark]
 
     def rows(self, tables: Mapping[str, Table], outcome: str) -> NewRows:
         table = tables[outcome]
@@ -116,6 +144,10 @@ def naming(outcome: str) -> Iterator[None]:
         raise DataError(f"Outcome {outcome!r}: {error}{remedy}") from None
 
 
+def _numbered(table: Table) -> Table:
+    return Table(table.to_pandas().assign(**{_ROW: np.arange(len(table))}), table.title, {})
+
+
 def _by_outcome(compiled: CompiledModel, data: Any, title: str) -> dict[str, Table]:
     tables, names = {} if data is None else read_tables(data, title, {}), list(compiled.observed)
     for name, table in tables.items():
@@ -126,3 +158,38 @@ def _by_outcome(compiled: CompiledModel, data: Any, title: str) -> dict[str, Tab
     if None in tables:
         return dict.fromkeys(names, tables[None])
     return {name: tables[name] for name in names if name in tables}
+
+
+def holds(rows: NewRows, node: Node) -> bool:
+    """Whether the new tables have every column that an expression needs."""
+    tables = rows.table, *rows.sources, rows.dataset.per_subject or ()
+    columns = [own.name for own in names_in(node) if rows.dataset.fitted.has(own.name)]
+    return all(any(column in table for table in tables) for column in columns)
+
+
+def responses(seen: Observations, rows: Rows) -> tuple[Array, Rows]:
+    """The responses that are present, with their rows. A count out of no trials is not."""
+    written = seen.written
+    rows, values = rows.present(
+        lambda own: read_response(written.evaluate, written.node, seen.family, own, written.levels).values
+    )
+    if not len(rows):
+        return seen.response[:0], rows
+    if seen.design.submodel.is_survival:
+        require_steady_columns(seen.design, rows, first_of_each(values, rows))
+    tried = counted(replace(written, values=values), seen.family, rows)
+    return values[tried], rows.keep(tried)
+
+
+def given_responses(seen: Observations, rows: NewRows) -> tuple[Array, Rows] | None:
+    """None if there are none, or the rows' table lacks the response."""
+    data = rows.dataset
+    columns = [node.name for node in names_in(seen.written.node) if data.fitted.has(node.name)]
+    shared = data.per_subject or ()
+    if columns[0] not in rows.table and not (seen.design.submodel.is_survival and columns[0] in shared):
+        return None
+    for column in columns:
+        if column not in rows.table and column not in shared:
+            raise DataError(f"Its response needs the column {column!r} in {rows.table.title}. Add it.")
+    y, kept = responses(seen, rows)
+    return (y, kept) if len(kept) else None

@@ -11,7 +11,7 @@ from jointinla.algebra.arrays import Array
 from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.design import Design, Piece, Read
 from jointinla.compiler.groups import require_ids
-from jointinla.compiler.hazards import FollowUp, Hazard, at_exit
+from jointinla.compiler.hazards import FollowUp, Hazard, Stack, at_exit, require_right_censoring
 from jointinla.compiler.responses import Response, counted, read_response, suited
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.separation import Separation, find_separation
@@ -22,6 +22,7 @@ from jointinla.formula.submodels import SubModel
 from jointinla.formula.syntax import text
 from jointinla.model.families import Family
 from jointinla.model.families.survival import Survival
+from jointinla.model.model import Outcome, with_pivot
 
 _ROUNDING = 1e-13  # variation below this share of a response's size is rounding error
 
@@ -70,6 +71,24 @@ class Observations:
         codes = self.rows.dataset.subjects(table, "A share of subjects")[self.rows.positions] + 1  # 0 is no subject
         visits, total = np.bincount(codes)[1:], np.bincount(codes, self.ends)[1:]
         return float(np.mean((np.abs(total) == visits)[visits > 0])) if visits.any() else None
+
+    @property
+    def every_piece(self) -> list[Piece]:
+        return self.pieces + (self.follow_up.pieces if self.follow_up else [])
+
+    def on_rows(self, y: Array, rows: Rows, breaks: Array | None = None) -> Observations:
+        """The same sub-model with other responses. No row of a hazard spans one of `breaks`."""
+        pieces, written = read_pieces(self.design, rows, y), replace(self.written, values=y)
+        if follow_up := self.follow_up:
+            require_right_censoring(y, rows, "A hazard that is integrated")
+            follow_up = follow_up.hazard.follow(rows, y, np.zeros(0) if breaks is None else breaks)
+        return Observations(self.design, self.family, rows, written, pieces, {}, 0, follow_up)
+
+    def outcome(self, stack: Stack, scalars: tuple[int, ...], baseline: Array) -> Outcome:
+        """As engines see it, given the positions of its family's scalars and the nodes of any baseline hazard."""
+        parts = with_pivot(stack(self.pieces), self.family, scalars)
+        whole = Outcome(self.design.submodel.name, self.family, self.response, parts, scalars)
+        return self.follow_up.split(whole, stack, baseline) if self.follow_up else whole
 
     def finer(self) -> Observations:
         own = self.follow_up

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def keep(self, where: Array) -> Rows:
+    def keep(self, where: Array) -> Self:
         times, nudge = (None if own is None else own[where] for own in (self.times, self.nudge))
         return replace(self, positions=self.positions[where], times=times, nudge=nudge)
 

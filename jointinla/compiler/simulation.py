@@ -5,17 +5,19 @@ from numbers import Real
 
 import numpy as np
 
-from jointinla.algebra.arrays import Array
+from jointinla.algebra.arrays import Array, places_within
 from jointinla.errors import ArgumentError, some, suggest
 from jointinla.model.effects import Effects, sds_and_correlations
-from jointinla.model.families.survival import Survival
+from jointinla.model.families.hazards import Exposed
+from jointinla.model.families.survival import Survival, records
 from jointinla.model.fields import Field
 from jointinla.model.model import Model, Outcome
-from jointinla.model.piecewise import as_observed, observation_count
+from jointinla.model.piecewise import Piecewise, as_observed, has_law, observation_count, record_chunks
 
 _ROUNDING = 1e-10
 _REACH = {"log": 30, "logit": 300}  # of a predictor, beyond which NumPy's samplers give up
 _DRAWS_AT_ONCE = 64
+_CERTAIN = 1e3  # a cumulative hazard
 
 
 def draw_effects(model: Model, roots: Sequence[Array], coefficients: Array, rng: np.random.Generator) -> Array:
@@ -33,6 +35,9 @@ def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generat
     stops = np.cumsum(list(map(observation_count, model.outcomes)))
     found = np.empty((stops[-1], nodes.shape[1]))
     for fitted, own in zip(model.outcomes, np.split(found, stops[:-1]), strict=True):
+        if isinstance(fitted, Piecewise) and not has_law(fitted):
+            own[:] = _event_times(fitted, nodes, scalars, rng)
+            continue
         outcome, values = as_observed(fitted, scalars, nodes.__getitem__)
         family, reach = outcome.family, _REACH.get(outcome.family.link, np.inf)
         centre = 0 if family.discrete else outcome.working.mean()
@@ -56,10 +61,32 @@ def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random
     nodes = np.vstack([effects[:, None], *(_draw_field(own, model, scalars, rng) for own in model.fields)])
     responses = []
     for fitted in model.outcomes:
+        if isinstance(fitted, Piecewise) and not has_law(fitted):
+            times, (end, _, _, entry) = _event_times(fitted, nodes, scalars, rng)[:, 0], fitted.records.response.T
+            responses.append(records(np.minimum(times, end), times <= end, entry=entry))
+            continue
         outcome, own = as_observed(fitted, scalars, nodes.__getitem__)
         eta = outcome.predictor(nodes, own)[:, 0]
         responses.append(_draw_response(outcome, eta, own[list(outcome.scalars), 0].tolist(), rng))
     return responses
+
+
+def _event_times(outcome: Piecewise, nodes: Array, scalars: Array, rng: np.random.Generator) -> Array:
+    """For records without events; infinite beyond their end. Each row's hazard is spread evenly over its weight."""
+    found = []
+    for own in map(outcome.of_records, record_chunks(outcome, nodes.shape[1])):
+        assert isinstance(own.family, Exposed)
+        cells = own.record, places_within(own.record)
+        hazards = np.zeros((len(own.records.response), cells[1].max() + 1, nodes.shape[1]))
+        lengths = np.zeros((*hazards.shape[:2], 1))
+        with np.errstate(all="ignore"):
+            hazards[cells] = np.fmin(-own.log_density(own.predictor(nodes, scalars), scalars), _CERTAIN).clip(1e-300)
+            lengths[cells] = own.family.weights(own.response)[:, None]
+            left = rng.standard_exponential(hazards[:, :1].shape) - np.cumsum(hazards, axis=1)
+            passed = np.nansum(lengths * np.clip(1 + left / hazards, 0, 1), axis=1)
+        entry = own.records.response[:, 3:]
+        found.append(np.where(left[:, -1] > 0, np.inf, np.maximum(entry + passed, np.nextafter(entry, np.inf))))
+    return np.vstack(found)
 
 
 def _draw_response(outcome: Outcome, eta: Array, parameters: list[float], rng: np.random.Generator) -> Array:

@@ -74,7 +74,7 @@ def gauss(y: Array, stretches: Stretches, points: int, span: float, power: bool)
         size = np.log1p(2 * root / np.maximum(1 - root, 1e-16))
         needed = np.ceil(_POWER_DIGITS * points / np.maximum(size, _POWER_DIGITS)).astype(int)
         counts = np.where(start > 0, np.maximum(counts, needed), points)
-    rows = []
+    rows: list[tuple[Array, ...]] = []
     for count in np.unique(counts).tolist():
         own, (nodes, weights) = counts == count, gauss_legendre(count)
         length = (stop - start)[own, None]

@@ -8,8 +8,7 @@ import pandas as pd
 
 from jointinla import arguments
 from jointinla.algebra.arrays import Array
-from jointinla.compiler.history import responses
-from jointinla.compiler.new_data import NewData
+from jointinla.compiler.new_data import NewData, responses
 from jointinla.compiler.rows import Rows
 from jointinla.errors import ArgumentError, DataError, require_choice, some
 from jointinla.formula.syntax import names_in

@@ -1,7 +1,7 @@
 """The result of `ji.fit`."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,15 @@ import pandas as pd
 from jointinla import arguments
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
+from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.posterior import Diagnostics, Posterior
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking
+from jointinla.results.events import courses, ratios
+from jointinla.results.events.prognosis import Prognosis
 from jointinla.results.exporting import Exporting
 from jointinla.results.predicting import Predicting
 from jointinla.results.summaries import marginals, mixtures, sampling, statistics
@@ -24,8 +27,11 @@ from jointinla.results.summaries.combined import combined
 from jointinla.results.summaries.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
+_RATIO_DRAWS = 2**16
+_EVENT_DRAWS, _EVENT_CELLS = (256, 8192), 2**18  # for each person, and for all
 
-class Fit(Checking, Predicting, Exporting):
+
+class Fit(Checking, Predicting, Exporting, Prognosis):
     """A fitted model. `model` is the compiled model, as `ji.build` returns it. Each table is a fresh copy."""
 
     def __init__(self, model: CompiledModel | StackedModel, posterior: Posterior) -> None:
@@ -57,6 +63,13 @@ class Fit(Checking, Predicting, Exporting):
     def random(self) -> pd.DataFrame:
         """A row for each level of each group and each of its effects, under the user's own ids."""
         return self._random.copy()
+
+    def hazard_ratios(self) -> pd.DataFrame:
+        """For one unit more of each term of a proportional hazard, and of each marker that it copies."""
+        labels = ratios.labels(self.written)
+        with np.errstate(over="ignore", invalid="ignore"):
+            draws = np.exp(self.sample(_RATIO_DRAWS, seed=0)[labels])
+            return ratios.table(self._summary.loc[labels], draws.mean(), draws.std())
 
     def covariance(self, group: str | None = None) -> pd.DataFrame:
         """The covariance matrix of a group's random effects, with a row for each entry.
@@ -168,6 +181,10 @@ class Fit(Checking, Predicting, Exporting):
             f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), repr(self.diagnostics))
         )
         return "".join([before, *tables, after])
+
+    def _chances(self, known: Landmark, at: Array) -> Iterator[courses.Chances]:
+        draws = int(np.clip(_EVENT_CELLS // len(known.current(known.causes[0])) // 64 * 64, *_EVENT_DRAWS))
+        return courses.chances(known, at, self._draws if draws > self.draw_count() else self.latent, draws)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame]]:
         halves = {"Fixed effects": self.fixed, "Hyperparameters": self.hyper}

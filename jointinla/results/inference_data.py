@@ -13,7 +13,7 @@ import pandas as pd
 
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
-from jointinla.model.piecewise import as_observed
+from jointinla.model.piecewise import log_likelihoods
 from jointinla.results.result import Draws, Result
 
 FORMAT = 1  # raise it when a name, a dimension or a meaning changes
@@ -46,12 +46,11 @@ def convert(fit: Result, count: int, rng: np.random.Generator, log_likelihood: b
             posterior[name] = [*sample, *coordinates], by_chain(values), own
     rows, about = compiled.rows, _observations(compiled)
     groups = {"posterior": posterior, "observed_data": Dataset({"y": ("observation", rows["response"])}, about, attrs)}
-    if "trials" in rows:
-        groups["constant_data"] = Dataset({"trials": ("observation", rows["trials"])}, about, attrs)
+    if details := {name: ("observation", rows[name]) for name in rows.columns.drop(["outcome", "row", "response"])}:
+        groups["constant_data"] = Dataset(details, about, attrs)
     if log_likelihood:
         scalars = compiled.model.scalar_values(draws.theta)
-        observed = (as_observed(own, scalars, draws.nodes.__getitem__) for own in compiled.model.outcomes)
-        logs = [own.log_density(own.predictor(draws.nodes, values), values) for own, values in observed]
+        logs = [log_likelihoods(own, draws.nodes, scalars) for own in compiled.model.outcomes]
         variable = [*sample, "observation"], by_chain(np.concatenate(logs))
         groups["log_likelihood"] = Dataset({"y": variable}, sample | about, attrs)
     return DataTree.from_dict({"/": Dataset(attrs=attrs), **groups})

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.compiler.events import events_of
+from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.simulation import draw_effects
 from jointinla.errors import ArgumentError, require_choice
+from jointinla.model.piecewise import has_law
 from jointinla.results.prediction import prediction, residuals
 from jointinla.results.prediction.residuals import Aligned
 from jointinla.results.result import Draws, Result
@@ -29,12 +32,14 @@ class Predicting(Result):
         kind: str = "mean",
         outcome: str | Sequence[str] | None = None,
         per_subject: Any = None,
+        landmark: float | None = None,
     ) -> pd.DataFrame:
         """A row for each outcome and row of `newdata`, under its index. By default: the rows of `given`, or of the fit.
 
         `effects` is "subject" for each row's own subject, who is new if the id is unknown or there is no id column;
         "population" for the mean over subjects; or "typical" for random effects of zero. `kind` is "mean",
         "observation" or "link". `given` holds the history of new subjects, who never inherit a fitted one's effects.
+        With a `landmark`, only their history up to that time counts, and that they were then free of the event.
         """
         require_choice("effects", effects, ["subject", "population", "typical"])
         require_choice("kind", kind, ["mean", "observation", "link"])
@@ -43,26 +48,39 @@ class Predicting(Result):
         newdata = given if newdata is None else newdata
         if newdata is None and per_subject is not None:
             raise ArgumentError("per_subject= describes the subjects of newdata. Give newdata too.")
-        data = None if newdata is None else NewData(self.written, newdata, given, per_subject)
-        known = list(self.written.observed if data is None else data.wanted)
-        names = known if outcome is None else arguments.listed(outcome)
+        if landmark is not None and given is None:
+            raise ArgumentError("landmark= cuts the history in given=. Give that too.")
+        compiled, time = self.written, None if landmark is None else arguments.landmark(landmark)
+        data = None if newdata is None else NewData(compiled, newdata, given, per_subject, time)
+        known = list(compiled.observed if data is None else data.wanted)
+        lawless = [own.name for own in compiled.model.outcomes if not has_law(own)]
+        names = arguments.listed(outcome) if outcome is not None else [n for n in known if n not in lawless] or known
         for name in names:
             require_choice("outcome", name, self.model.observed)
             if name not in known:
                 raise ArgumentError(f"newdata has no table for the outcome {name!r}. Add one.")
+            if name in lawless and kind != "link":
+                raise ArgumentError(f'{name!r} has a hazard, and no mean. Use fit.survival, or kind="link".')
         if not names or len(set(names)) < len(names):
             raise ArgumentError("outcome= must name one or more outcomes, each once.")
-        return prediction.predict(self.written, self._draws, data, names, effects, kind)
+        events = events_of(compiled.observed)
+        causes = compiled.competing or events * (len(events) == 1)
+        known_then = Landmark(compiled, data, causes) if data and time is not None else None
+        return prediction.predict(compiled, self._draws, data, names, effects, kind, known_then)
 
     def fitted(self) -> Aligned:
         """Each row's posterior mean, with the index of the data, a column by outcome and NaN where it is not used."""
-        return residuals.aligned(self.written, self._draws, residuals.fitted)
+        return residuals.aligned(self.written, residuals.fitted(self.written, self._draws))
 
     def residuals(self, kind: str = "response", seed: Any = 0) -> Aligned:
-        """Laid out as `fitted()`. `kind` is "response", "pearson" or "quantile"; `seed` spreads a discrete quantile."""
-        require_choice("kind", kind, ["response", "pearson", "quantile"])
-        rng = arguments.generator(seed)
-        return residuals.aligned(self.written, self._draws, lambda own: residuals.residuals(own, kind, rng))
+        """Laid out as `fitted()`. `kind` is "response", "pearson" or "quantile"; `seed` spreads a discrete quantile.
+
+        "cox_snell" and "martingale" are for times to an event.
+        """
+        require_choice("kind", kind, ["response", "pearson", "quantile", *residuals.OF_EVENTS])
+        return residuals.aligned(
+            self.written, residuals.of_kind(self.written, self._draws, kind, arguments.generator(seed))
+        )
 
     def simulate(self, n: int = 100, seed: Any = None, *, subjects: str = "same") -> pd.DataFrame:
         """Posterior predictive responses, indexed by outcome and the user's row, with a column for each of `n` draws.

@@ -30,7 +30,8 @@ def pair(request):
     theta = ji.INLA().fit(model, lambda stage: None).mode[:, None]
     nodes = np.append(exact.coefficients(theta)[1].mean, exact.effects(theta).mean)
     disguised = replace(model, outcomes=(replace(model.outcomes[0], family=Disguised()),))
-    return compiled, Marginal.sharing(GaussianField(disguised), theta[:, 0], nodes)
+    marginal = Marginal.sharing(GaussianField(disguised))
+    return compiled, marginal.charted(theta[:, 0], nodes[marginal.blocks.shared])
 
 
 def test_the_gradient_in_whitened_coordinates_equals_differences(pair):

@@ -105,6 +105,10 @@ class Exposed(Family):
     def working(self, y: Array) -> Array:
         return y[:, GUESS]
 
+    def weights(self, y: Array) -> Array:
+        """The length of time that each row stands for."""
+        return np.asarray(y[:, SHARE] * np.exp(y[:, LOG_TIME]) * self.law.unit)
+
     def _of_stratum(self, term: LogDensity, stratum: int, y: Any, eta: Any, *shapes: Any) -> Any:
         slope, shift = self.law.line(eta, *shapes[stratum:])
         return term(y, slope, slope * y[LOG_TIME] + shift)

@@ -17,7 +17,7 @@ RIGHT, EVENT, LEFT, BETWEEN = range(4)
 _FARTHEST = 300  # of a log time
 
 
-def records(time: Array, status: Any = EVENT, until: Any = 0, entry: Any = 0) -> Array:
+def records(time: Any, status: Any = EVENT, until: Any = 0, entry: Any = 0) -> Array:
     """A response: the event is after, at or before `time`, or between it and `until`, and it is after `entry`."""
     return np.column_stack(np.broadcast_arrays(time, status, until, entry)).astype(float)
 

@@ -29,8 +29,10 @@ class Evidence:
     _new: Array
 
     @staticmethod
-    def of(model: Model, latent: Draws, fields: NewFields, history: History | None) -> Evidence:
-        count = min(latent.theta.shape[1], max(_LEAST_DRAWS, _CELLS // max(1, fields.stop - fields.start)))
+    def of(
+        model: Model, latent: Draws, fields: NewFields, history: History | None, most: int = _MOST_DRAWS
+    ) -> Evidence:
+        count = min(latent.theta.shape[1], most, max(_LEAST_DRAWS, _CELLS // max(1, fields.stop - fields.start)))
         latent, rng = Draws(*(own[:, :count] for own in latent)), np.random.default_rng(_SEED)
         of_fields = fields.draw(latent.nodes, scalars := model.scalar_values(latent.theta), rng)
         even = Evidence(latent.theta, np.full((1, count), 1 / count), latent.nodes, of_fields)
@@ -40,7 +42,7 @@ class Evidence:
         nodes = np.zeros((len(history.source), count))
         nodes[known] = even.nodes(history.source[known])
         # Several draws of the new effects for each of the parameters, to cut their Monte Carlo error.
-        repeats = int(np.clip(_CELLS // (nodes.size + of_fields.size), 1, _MOST_DRAWS // count))
+        repeats = int(np.clip(_CELLS // (nodes.size + of_fields.size), 1, most // count))
         logs = np.vstack([units.log_likelihood(latent.theta, nodes), np.zeros(count)])
         new = np.hstack([units.draw(latent.theta, nodes, rng) for _ in range(repeats)])
         of_fields = np.tile(of_fields, repeats)

@@ -11,6 +11,7 @@ from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.history import History
+from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_fields import NewFields
@@ -35,7 +36,13 @@ _BY_LINK = Family.mean, Beta.mean  # means that are the inverse link, perhaps re
 
 @serial_blas
 def predict(
-    compiled: CompiledModel, latent: Draws, data: NewData | None, names: Sequence[str], effects: str, kind: str
+    compiled: CompiledModel,
+    latent: Draws,
+    data: NewData | None,
+    names: Sequence[str],
+    effects: str,
+    kind: str,
+    landmark: Landmark | None = None,
 ) -> pd.DataFrame:
     """Without `data`, for the fitted rows."""
     pieces, averaged = {}, {}
@@ -45,7 +52,7 @@ def predict(
             own = seen.pieces if data is None else list(seen.design.pieces(data.rows(data.wanted, name)))
         pieces[name], averaged[name] = _kept(compiled.layout, own, seen.family, effects, kind)
     wanted, personal = [piece for own in pieces.values() for piece in own], effects == "subject"
-    history = History(compiled, data, wanted) if data is not None and data.given else None
+    history = History(compiled, data, wanted, landmark) if data is not None and data.given else None
     fields = history.fields if history else NewFields(compiled, wanted, personal=personal)
     evidence, tables = Evidence.of(compiled.model, latent, fields, history), []
     for name in names:

@@ -6,30 +6,28 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from jointinla.algebra.arrays import Array, chunks
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior
 from jointinla.engines.units import Units
-from jointinla.model.families.survival import RIGHT, records
-from jointinla.model.piecewise import Piecewise, as_observed
+from jointinla.model.families.survival import RIGHT
+from jointinla.model.piecewise import Piecewise, cumulative_hazards, record_chunks
 from jointinla.results.result import Draws
 from jointinla.results.scores.rows import Scores
 from jointinla.results.scores.subjects import Subjects
-
-_CELLS_AT_ONCE = 2**16
 
 
 def score_records(
     compiled: CompiledModel, outcome: Piecewise, posterior: Posterior, refits: leave_out.Refits, latent: Draws
 ) -> Scores:
     count, scalars = len(outcome.records.response), compiled.model.scalar_values(latent.theta)
-    whole, values = as_observed(outcome, scalars, latent.nodes.__getitem__)
     found = np.empty((4, count))
-    for rows in chunks(count, values.shape[1], _CELLS_AT_ONCE):
-        own = whole.keep(np.arange(count)[rows])
-        logs = own.log_density(predictor := own.predictor(latent.nodes, values), values)
-        plugged = own.log_density(predictor.mean(axis=1, keepdims=True), values.mean(axis=1, keepdims=True))[:, 0]
+    for rows in record_chunks(outcome, scalars.shape[1]):
+        own = outcome.of_records(rows)
+        logs = own.by_record(own.log_density(predictor := own.predictor(latent.nodes, scalars), scalars))
+        means = predictor.mean(axis=1, keepdims=True), compiled.model.scalar_values(posterior.mode[:, None])
+        plugged = own.by_record(own.log_density(*means))[:, 0]
         found[:, rows] = plugged, logs.mean(axis=1), logs.var(axis=1), special.logsumexp(logs, 1, 1 / logs.shape[1])
     plugged, mean, p_waic, fit = found
     p_dic = 2 * (plugged - mean)
@@ -45,8 +43,7 @@ class _Records(Subjects):
         model, self._outcome = compiled.model, outcome
         scored, count = [own is outcome for own in model.outcomes], len(outcome.records.response)
         super().__init__(compiled, posterior, refits, _units(compiled, outcome.name), scored, np.arange(count))
-        censored = replace(outcome, response=records(outcome.response[:, 0], RIGHT))
-        outcomes = tuple(censored if own is outcome else own for own in model.outcomes)
+        outcomes = tuple(outcome.censored() if own is outcome else own for own in model.outcomes)
         self._censored = Units(replace(model, outcomes=outcomes), self._of_node, self._of_rows)
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
@@ -63,10 +60,10 @@ class _Records(Subjects):
             return np.array([log_density, np.nan])
         theta = rest.draws.matched(1024)
         nodes = rest.conditional.draw(theta, np.random.default_rng(0))
-        whole, values = as_observed(self._outcome, self._model.scalar_values(theta), nodes.__getitem__)
-        own = whole.keep(np.array([unit]))
-        below, _ = own.family.cdf(own.columns, own.predictor(nodes, values), *values[list(own.scalars)])
-        return np.array([log_density, below.mean()])
+        own = self._outcome.of_records(slice(unit, unit + 1))
+        return np.array(
+            [log_density, -np.expm1(-cumulative_hazards(own, nodes, self._model.scalar_values(theta))).mean()]
+        )
 
 
 def _units(compiled: CompiledModel, name: str) -> list[Array]:

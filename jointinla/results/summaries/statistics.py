@@ -29,6 +29,19 @@ def of_draws(values: Array, weights: Array, levels: Array = LEVELS) -> Array:
     return np.column_stack([*weighted.mean_and_sd(values, weights), weighted.quantiles(values, weights, levels)])
 
 
+def by_own_weights(values: Array, weights: Array) -> Array:
+    """The draws run along the last axis, and each row of `weights` belongs to one item of the first."""
+    weights = np.broadcast_to(np.expand_dims(weights, tuple(range(1, values.ndim - 1))), values.shape)
+    low = values.min(axis=-1)  # from which a constant stays exact
+    mean = low + np.vecdot(values - low[..., None], weights)
+    sd = np.sqrt(np.vecdot((values - mean[..., None]) ** 2, weights))
+    order = np.argsort(values)
+    reached = np.cumsum(np.take_along_axis(weights, order, -1), axis=-1)
+    picks = np.stack([np.argmax(reached >= level, axis=-1) for level in LEVELS], axis=-1)
+    limits = np.take_along_axis(values, np.take_along_axis(order, picks, -1), -1)
+    return np.concatenate([mean[..., None], sd[..., None], limits], axis=-1)
+
+
 def of_mixture(
     moments: Moments, weights: Array, levels: Array = LEVELS, *, rough: bool = False, shape: bool = False
 ) -> Array:

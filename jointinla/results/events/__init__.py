@@ -1,0 +1,1 @@
+"""Predictions of events, and how good they are."""

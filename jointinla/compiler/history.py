@@ -86,6 +86,11 @@ class History:
         units[brought] = self.of_node[self._field_nodes(term.nodes_of(term.numbers[piece][brought])[:, :1].ravel())]
         return units
 
+    def fitted_nodes(self) -> Array:
+        """Those that its rows depend on."""
+        used = self.source[np.concatenate([part.design.indices for own in self.model.outcomes for part in own.parts])]
+        return np.unique(used[(used >= 0) & (used < self.fields.start)])
+
     def units(self, rows: Rows) -> Array:
         """The unit of each row's subject, or -1."""
         return np.asarray(self._of_subject[self._data.subjects(rows.table, "given=")[rows.positions]])

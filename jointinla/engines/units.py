@@ -46,8 +46,8 @@ class Units:
         return self._fine.draw(self.state(theta, nodes[self._of_node < 0]), rng)
 
     def log_likelihood(self, theta: Array, nodes: Array) -> Array:
-        """Of each unit's rows, with its own nodes integrated out."""
-        return self.log_likelihood_at(self.state(theta, nodes[self._of_node < 0]), np.arange(self.count))
+        """Of each unit's rows, with its own nodes integrated out by a rule that is fine enough for weighing thetas."""
+        return self.log_likelihood_at(self.state(theta, nodes[self._of_node < 0]), np.arange(self.count), rough=True)
 
     def state(self, theta: Array, shared: Array) -> Array:
         """Theta, with the shared nodes below it in the engines' own units."""
@@ -56,7 +56,7 @@ class Units:
     def log_posterior_at(self, state: Array) -> Array:
         return self._fine.log_density(state)
 
-    def log_likelihood_at(self, state: Array, chosen: Array) -> Array:
+    def log_likelihood_at(self, state: Array, chosen: Array, rough: bool = False) -> Array:
         model, field, shared = self.model, self._rough.field, self._rough.blocks.shared
         place = np.full(self.count + 1, -1)  # the last stands for no unit
         place[chosen] = np.arange(len(chosen))
@@ -76,12 +76,12 @@ class Units:
         levels = [adding(self._of_node[block.nodes][:: block.size])[1].sum(axis=1) for block in model.effects]
         owned = [(own, adding(self._of_node[own.nodes])[1]) for own in model.fields if self._of_node[own.start] >= 0]
 
-        found = np.empty((len(chosen), state.shape[1]))
+        found, rule = np.empty((len(chosen), state.shape[1])), self._rough if rough else self._fine
         cells = len(blocks) + sum(own.shape[1] for _, own in gaussian)
         for batch in chunks(state.shape[1], cells, _CELLS_AT_ONCE, 64):
             own = state[:, batch]
             with np.errstate(all="ignore"):
-                total, values = of_blocks @ self._fine.by_block(own, blocks), model.scalar_values(own)
+                total, values = of_blocks @ rule.by_block(own, blocks), model.scalar_values(own)
                 # A block's integral lacks its Gaussian rows' density at zero, and its prior's constant.
                 nodes = field.to_user(own, own[self._rough.hyper :], shared)
                 for outcome, of_rows in gaussian:

@@ -28,7 +28,7 @@ from jointinla.results.summaries.statistics import STATISTICS
 from jointinla.threads import serial_blas
 
 _RATIO_DRAWS = 2**16
-_EVENT_DRAWS, _EVENT_CELLS = (256, 8192), 2**18  # for each person, and for all
+_EVENT_DRAWS, _EVENT_CELLS = (256, 4096), 2**18  # for each person, and for all
 
 
 class Fit(Checking, Predicting, Exporting, Prognosis):
@@ -184,7 +184,7 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
 
     def _chances(self, known: Landmark, at: Array) -> Iterator[courses.Chances]:
         draws = int(np.clip(_EVENT_CELLS // len(known.current(known.causes[0])) // 64 * 64, *_EVENT_DRAWS))
-        return courses.chances(known, at, self._draws if draws > self.draw_count() else self.latent, draws)
+        return courses.chances(known, at, self.draws_of, draws)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame]]:
         halves = {"Fixed effects": self.fixed, "Hyperparameters": self.hyper}

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from jointinla import arguments
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.events import events_of
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.simulation import draw_effects
+from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.piecewise import has_law
 from jointinla.results.prediction import prediction, residuals
 from jointinla.results.prediction.residuals import Aligned
 from jointinla.results.result import Draws, Result
 from jointinla.results.summaries import derived
+from jointinla.threads import serial_blas
 
 _LEAST_DRAWS = 256  # fewer stratified draws would miss the tails
 
@@ -108,6 +111,22 @@ class Predicting(Result):
     def derive(self, quantities: Any) -> pd.DataFrame:
         """Summarise a dict of weights by label, a function of a table like `sample()`, or a dict of these by name."""
         return derived.derive(self.model.model, self.posterior, quantities)
+
+    def draws_of(self, nodes: Array) -> Draws:
+        """Only these nodes and those of fields may be read. Drawing the fitted subjects too is most of the work."""
+        engine = self.posterior.conditional
+        return (
+            self._shared if isinstance(engine, Marginal) and np.isin(nodes, engine.blocks.shared).all() else self._draws
+        )
+
+    @cached_property
+    @serial_blas
+    def _shared(self) -> Draws:
+        engine, theta = self.posterior.conditional, self.posterior.draws.matched(self.draw_count(fine=True))
+        assert isinstance(engine, Marginal)
+        nodes = np.zeros((engine.model.nodes, theta.shape[1]))
+        nodes[engine.blocks.shared] = engine.shared_nodes(theta)
+        return Draws(theta[: engine.hyper], nodes)
 
     @cached_property
     def _draws(self) -> Draws:

@@ -142,11 +142,9 @@ class Marginal(Integrator):
     def _in_turns(self, theta: Array) -> Iterator[tuple[Marginal, slice]]:
         """Each batch gets other variants of fine rules, so that together their points leave no gaps."""
         levels = rules.for_one_block(self.rank, self.levels)
-        for turn, start in enumerate(range(0, theta.shape[1], lanes.WIDTH)):
-            yield (
-                self.at_levels(levels, int(lattice.bit_reversal(rules.VARIANTS)[turn % rules.VARIANTS])),
-                slice(start, start + lanes.WIDTH),
-            )
+        each = lanes.WIDTH * -(-theta.shape[1] // (lanes.WIDTH * rules.VARIANTS))
+        for turn, start in zip(lattice.bit_reversal(rules.VARIANTS), range(0, theta.shape[1], each), strict=False):
+            yield self.at_levels(levels, int(turn)), slice(start, start + each)
 
     def shared_nodes(self, theta: Array) -> Array:
         """In the user's units."""

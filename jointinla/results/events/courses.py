@@ -1,6 +1,6 @@
 """Each person's chance of each cause from a landmark on, for each draw from the posterior."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +30,8 @@ class Chances(NamedTuple):
     weights: Array  # by person and draw
 
 
-def chances(known: Landmark, at: Array, latent: Draws, draws: int) -> Iterator[Chances]:
-    """A few people at a time."""
+def chances(known: Landmark, at: Array, latent: Callable[[Array], Draws], draws: int) -> Iterator[Chances]:
+    """A few people at a time. `latent` gives draws that hold some of the fitted nodes, and those of all fields."""
     compiled, grid, ahead = known.compiled, _grid(known, at), []
     for name in known.causes:
         rows = known.current(name)
@@ -39,7 +39,7 @@ def chances(known: Landmark, at: Array, latent: Draws, draws: int) -> Iterator[C
             y = records(np.full(len(rows), grid[-1]), RIGHT, entry=known.time)
             ahead.append(compiled.observed[name].on_rows(y, rows, grid))
     history = History(compiled, known.data, [piece for seen in ahead for piece in seen.every_piece], known)
-    evidence = Evidence.of(compiled.model, latent, history.fields, history, draws)
+    evidence = Evidence.of(compiled.model, latent(history.fitted_nodes()), history.fields, history, draws)
     scalars, units = compiled.model.scalar_values(evidence.theta), history.units(ahead[0].rows)
     hazards = [_Ahead(known, seen, history, grid) for seen in ahead]
     for people in chunks(len(units), scalars.shape[1] * max(own.cells for own in hazards), _CELLS_AT_ONCE):

@@ -48,8 +48,8 @@ class _Records(Subjects):
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
         def at(draws: Array) -> Array:
-            given = self._given(draws, units)
-            density, survival = (own.log_likelihood_at(draws, units) - given for own in (self._all, self._censored))
+            given = self._given(state := self._state(draws), units)
+            density, survival = (own.log_likelihood_at(state, units) - given for own in (self._all, self._censored))
             return np.array([density, -np.expm1(np.minimum(survival, 0))])
 
         return at

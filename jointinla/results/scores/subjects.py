@@ -11,6 +11,7 @@ from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines import leave_out
 from jointinla.engines.posterior import Posterior
+from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.engines.units import Units
 from jointinla.errors import ArgumentError, DataError, suggest
 from jointinla.model.piecewise import by_row
@@ -79,6 +80,9 @@ class Subjects:
             if (of_level[level] == unit[inside]).all() and len(levels) <= _LARGEST_LEVEL * len(of_level):
                 self._of_node[span] = of_level[levels]
         self._all = Units(self._model, self._of_node, of_rows)
+        # An engine that draws just the shared nodes has the best coordinates to move them in.
+        engine, shared = posterior.conditional, np.flatnonzero(self._of_node < 0)
+        self._engine = engine if isinstance(engine, Marginal) and np.array_equal(engine.blocks.shared, shared) else None
 
     def left_out(self) -> Array:
         first = leave_out.Reweighting()
@@ -86,13 +90,13 @@ class Subjects:
         return leave_out.settle(first, self)
 
     def log_posterior(self, draws: Array) -> Array:
-        return self._all.log_posterior_at(draws)
+        return self._engine.log_density(draws) if self._engine else self._all.log_posterior_at(draws)
 
     def draws(self, count: int) -> Array:
         theta = self._posterior.draws.matched(count)
         hyper, shared, rng = theta[: len(self._model.initial())], self._of_node < 0, np.random.default_rng(count)
-        if shared.sum() == len(self._model.coefficients.parameters) == len(theta) - len(hyper):
-            return theta  # the engine drew the coefficients too
+        if self._engine:
+            return theta
         batches = np.array_split(theta, -(-count // _FEW), axis=1)
         return self._all.state(
             hyper, np.hstack([self._posterior.conditional.draw(own, rng)[shared] for own in batches])
@@ -102,15 +106,21 @@ class Subjects:
         return self.draws(int(np.clip(_SECONDS / max(self._posterior.conditional.cost, 1e-9), 2 * _FEW, _MANY)))
 
     def evaluate(self, units: Array) -> Callable[[Array], Array]:
-        return lambda draws: (self._all.log_likelihood_at(draws, self._present[units]) - self._given(draws, units))[
-            None
-        ]
+        def at(draws: Array) -> Array:
+            state = self._state(draws)
+            return (self._all.log_likelihood_at(state, self._present[units]) - self._given(state, units))[None]
+
+        return at
 
     def refit(self, unit: int) -> Array:
         return np.array([self._refits.without(self._kept(unit))[0]])
 
-    def _given(self, draws: Array, units: Array) -> Array | float:
-        return 0.0 if all(self._scored) else self._rest.log_likelihood_at(draws, self._present[units])
+    def _state(self, draws: Array) -> Array:
+        engine = self._engine
+        return self._all.state(draws[: engine.hyper], engine.shared_nodes(draws)) if engine else draws
+
+    def _given(self, state: Array, units: Array) -> Array | float:
+        return 0.0 if all(self._scored) else self._rest.log_likelihood_at(state, self._present[units])
 
     def _kept(self, unit: int) -> list[Array]:
         return [

@@ -31,6 +31,7 @@ from jointinla.model.families import (
 )
 from jointinla.results.comparison import compare
 from jointinla.results.fit import Fit
+from jointinla.stages import TwoStage, two_stage
 
 if TYPE_CHECKING:
     from jointinla import rinla
@@ -61,6 +62,7 @@ __all__ = [
     "Posterior",
     "SmoothHazard",
     "StudentT",
+    "TwoStage",
     "Weibull",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
@@ -70,6 +72,7 @@ __all__ = [
     "fit",
     "plot",
     "rinla",
+    "two_stage",
 ]
 
 

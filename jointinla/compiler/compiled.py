@@ -153,6 +153,12 @@ class CompiledModel:
         index = pd.MultiIndex.from_frame(self.rows[["outcome", "row"]])
         return pd.DataFrame(replicate(self._onward, scalars, nodes, rng), index).rename_axis(columns="draw")
 
+    def frames(self, kept: Mapping[Table, Array]) -> tuple[Any, Any]:
+        """The data and `per_subject` in the form that they came in, with the rows that are `kept` of any table."""
+        frames = {table: table.to_pandas().iloc[kept.get(table, slice(None))] for table in self.dataset.tables}
+        data = {name: frames[table] for name, table in self.tables.items()}
+        return data.get(None, data), None if (shared := self.dataset.per_subject) is None else frames[shared]
+
     def finer(self) -> CompiledModel:
         """With twice the points in each hazard's integral."""
         observed = {name: seen.finer() for name, seen in self.observed.items()}

@@ -3,10 +3,13 @@
 from jointinla.plot.checks import pit, predictive, qq, residuals
 from jointinla.plot.data import trajectories, visits
 from jointinla.plot.estimates import association, forest, posterior, random_effects
+from jointinla.plot.events import calibration, cox_snell, survival
 from jointinla.plot.paths import path
 
 __all__ = [
     "association",
+    "calibration",
+    "cox_snell",
     "forest",
     "path",
     "pit",
@@ -15,6 +18,7 @@ __all__ = [
     "qq",
     "random_effects",
     "residuals",
+    "survival",
     "trajectories",
     "visits",
 ]

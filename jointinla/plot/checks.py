@@ -119,4 +119,6 @@ def _edges(y: Array, replicates: Array, discrete: bool) -> Array:
 
 
 def _used(fit: Fit, name: str, aligned: Any) -> Array:
+    if name not in aligned:
+        raise ArgumentError(f"{name!r} has no such values. For a hazard, use plot.cox_snell, or give against=.")
     return np.asarray(aligned[name].to_numpy()[fit.written.observed[name].rows.positions])

@@ -27,6 +27,7 @@ def path(
     outcome: str | None = None,
     *,
     given: Any = None,
+    landmark: float | None = None,
     at: Any = None,
     profile: Mapping[str, Any] | None = None,
     ax: Axes | None = None,
@@ -34,6 +35,7 @@ def path(
     """A subject's predicted mean, with 95% bands for it and for a new observation of a continuous outcome.
 
     subject: an id in the fitted data, or in `given`, which is a history as `fit.predict` takes it.
+    landmark: as for `fit.predict`. Later observations are drawn, and not used.
     at: the times; by default they span those of all fitted subjects.
     profile: a value for each covariate that changes within subjects. Others are the subject's own.
     """
@@ -49,16 +51,18 @@ def path(
         grid = np.sort(arguments.numbers("at", at))
     new = pd.DataFrame({dataset.time: grid, dataset.subject: [subject] * len(grid), **profile})
     try:
-        mean = fit.predict(new, given, outcome=name)
+        mean = fit.predict(new, given, outcome=name, landmark=landmark)
     except DataError as error:
         raise DataError(f"{error} A path takes the value of a column that changes over time from profile=.") from None
     ax = canvas.axes(ax, dataset.time, canvas.response(fit, name))
     if not seen.family.discrete:
-        wide = fit.predict(new, given, outcome=name, kind="observation")
+        wide = fit.predict(new, given, outcome=name, landmark=landmark, kind="observation")
         canvas.band(ax, grid, wide["q025"], wide["q975"], alpha=0.12, label="New observation")
     canvas.band(ax, grid, mean["q025"], mean["q975"], alpha=0.25)
     ax.plot(grid, mean["mean"].to_numpy(), label="Mean", **canvas.line(0))
     ax.plot(x, y, "o", color="black", markersize=3.5, label="Observed")
+    if landmark is not None:
+        canvas.rule(ax, landmark, vertical=True)
     canvas.legend(ax, f"{dataset.subject} {level_name(subject)}")
     return ax
 

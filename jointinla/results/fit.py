@@ -18,7 +18,7 @@ from jointinla.errors import ArgumentError, require_choice
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking
-from jointinla.results.events import courses, ratios
+from jointinla.results.events import courses, proportional
 from jointinla.results.events.prognosis import Prognosis
 from jointinla.results.exporting import Exporting
 from jointinla.results.predicting import Predicting
@@ -66,10 +66,16 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
 
     def hazard_ratios(self) -> pd.DataFrame:
         """For one unit more of each term of a proportional hazard, and of each marker that it copies."""
-        labels = ratios.labels(self.written)
+        labels = proportional.ratio_labels(self.written)
         with np.errstate(over="ignore", invalid="ignore"):
             draws = np.exp(self.sample(_RATIO_DRAWS, seed=0)[labels])
-            return ratios.table(self._summary.loc[labels], draws.mean(), draws.std())
+            return proportional.ratios(self._summary.loc[labels], draws.mean(), draws.std())
+
+    def baseline_hazard(self, at: Any) -> pd.DataFrame:
+        """A row for each proportional hazard, stratum and time, with all terms at zero but the intercept."""
+        if (times := arguments.numbers("at", at)).min() <= 0:
+            raise ArgumentError("at= must hold times above 0.")
+        return proportional.baselines(self.written, self.draws_of(np.zeros(0, int)), times)
 
     def covariance(self, group: str | None = None) -> pd.DataFrame:
         """The covariance matrix of a group's random effects, with a row for each entry.

@@ -113,7 +113,7 @@ class Predicting(Result):
         return derived.derive(self.model.model, self.posterior, quantities)
 
     def draws_of(self, nodes: Array) -> Draws:
-        """Only these nodes and those of fields may be read. Drawing the fitted subjects too is most of the work."""
+        """Only these nodes, the coefficients and the fields may be read: the subjects' own take most of the work."""
         engine = self.posterior.conditional
         return (
             self._shared if isinstance(engine, Marginal) and np.isin(nodes, engine.blocks.shared).all() else self._draws

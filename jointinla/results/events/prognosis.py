@@ -1,7 +1,7 @@
 """The methods that any model of an event shares: predictions from a landmark, and their scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,6 @@ from jointinla.compiler.events import events_of, subjects_of
 from jointinla.compiler.landmarks import Fates, Landmark
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.rows import Rows
-from jointinla.compiler.tables import Table
 from jointinla.errors import ArgumentError, require_choice, some
 from jointinla.results.events import censoring
 from jointinla.results.events.courses import Chances
@@ -35,6 +34,9 @@ class Prognosis(ABC):
     @property
     @abstractmethod
     def written(self) -> CompiledModel: ...
+
+    @abstractmethod
+    def residuals(self, kind: str) -> Any: ...
 
     @abstractmethod
     def _chances(self, known: Landmark, at: Array) -> Iterator[Chances]: ...
@@ -165,7 +167,7 @@ class Prognosis(ABC):
         if (key := fold.tobytes()) not in self._refitted:
             found = []
             for j in range(count):
-                data, shared = _frames(compiled, {table: fold[own] != j for table, own in subjects.items()})
+                data, shared = compiled.frames({table: fold[own] != j for table, own in subjects.items()})
                 unseen = {
                     name: seen.rows.keep(fold[subjects_of(seen.rows)] == j) for name, seen in compiled.observed.items()
                 }
@@ -200,15 +202,8 @@ def _times(at: Any, landmark: Any) -> Array:
     return times
 
 
-def _frames(compiled: CompiledModel, kept: Mapping[Table, Array]) -> tuple[Any, Any]:
-    """The fit's data and `per_subject`, with the rows that are `kept` of any table."""
-    frames = {table: table.to_pandas().iloc[kept.get(table, slice(None))] for table in compiled.dataset.tables}
-    data = {name: frames[table] for name, table in compiled.tables.items()}
-    return data.get(None, data), None if (shared := compiled.dataset.per_subject) is None else frames[shared]
-
-
 def _own_data(model: CompiledModel, owner: CompiledModel, landmark: float) -> NewData:
-    return NewData(model, None, *_frames(owner, {}), landmark)
+    return NewData(model, None, *owner.frames({}), landmark)
 
 
 def _table(known: Landmark, times: Array, more: dict[str, Sequence[str]], values: Array) -> pd.DataFrame:

@@ -51,7 +51,11 @@ class History:
             found = [self.fitted_levels(group, piece) for piece in pieces]
             # With one fitted level always, so that no block is empty.
             self._shared[group] = pd.Index(np.setdiff1d(np.concatenate([[0], *found]), [-1]))
-            new = [level for piece, own in zip(pieces, found, strict=True) for level in ids(piece, own < 0)]
+            new = [
+                level
+                for piece, own in zip(pieces, found, strict=True)
+                for level in ids(piece, _distinct(piece, own < 0))
+            ]
             self._new[group] = _index(list(dict.fromkeys(new)))
         self._blocks, source = [], [np.arange(len(compiled.layout.coefficients))]
         for block, effects in zip(compiled.layout.blocks, compiled.model.effects, strict=True):
@@ -191,6 +195,13 @@ def ids(piece: Piece, where: Array) -> list[tuple[Any, ...]]:
         codes, levels = rows.codes(name), np.append(rows.dataset.levels(name).to_numpy(object), [None])
         columns.append(levels[np.full(len(rows), -1) if codes is None else codes])
     return list(zip(*columns, strict=True))
+
+
+def _distinct(piece: Piece, where: Array) -> Array:
+    """Among some rows, one for each level, in an order that does not depend on theirs."""
+    assert piece.index is not None
+    codes = np.column_stack([np.asarray(piece.rows.codes(name))[where] for name in piece.index.key])
+    return np.asarray(np.flatnonzero(where)[np.unique(codes, axis=0, return_index=True)[1]])
 
 
 def _index(levels: list[tuple[Any, ...]]) -> pd.Index:

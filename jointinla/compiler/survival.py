@@ -73,16 +73,17 @@ def _or_nan(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
 
 def _codes(evaluate: Evaluator, node: Node, rows: Rows, kind: str) -> Array:
     if isinstance(value := per_row(evaluate, node, rows), Categories):
-        codes = value.used().tolist()
+        codes, where = value.used().tolist(), ""
     elif np.isin(status := one_number_per_row(evaluate, node, rows), range(4 if kind == "interval" else 2)).all():
         return status
     else:
         codes = [int(code) if code.is_integer() else code for code in np.unique(status).tolist()]
+        where = f" It is neither 0 nor 1 in {rows.describe(~np.isin(status, (0, 1)))}."
     if kind == "interval":
         raise DataError(f"{text(node)} must be 0 (right censored), 1, 2 (left) or 3 (interval), not {some(codes)}.")
     raise DataError(
         f"{text(node)} must be 1 or TRUE for an event and otherwise 0 or FALSE, but holds "
-        f"{some(codes)}. Name the event, as in Surv(time, {text(node)} == {codes[-1]!r})."
+        f"{some(codes)}.{where} Name the event, as in Surv(time, {text(node)} == {codes[-1]!r})."
     )
 
 

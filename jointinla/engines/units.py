@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from jointinla.algebra.arrays import Array, chunks
+from jointinla.algebra.arrays import Array, chunks, places_within
 from jointinla.engines.field import GaussianField
 from jointinla.engines.likelihood import Likelihood
 from jointinla.engines.quadrature import rules
@@ -42,8 +42,9 @@ class Units:
         self._of_block[blocks.of_row], self._of_block[blocks.of_node[:-1]] = group, of_node
 
     def draw(self, theta: Array, nodes: Array, rng: np.random.Generator) -> Array:
-        """All nodes, with the units' own drawn given their rows."""
-        return self._fine.draw(self.state(theta, nodes[self._of_node < 0]), rng)
+        """All nodes, with the units' own drawn given their rows. Units share their noise, so that equal ones tie."""
+        own = self._of_node >= 0
+        return self._fine.alike().draw(self.state(theta, nodes[~own]), rng, places_within(self._of_node[own]))
 
     def log_likelihood(self, theta: Array, nodes: Array) -> Array:
         """Of each unit's rows, with its own nodes integrated out by a rule that is fine enough for weighing thetas."""
@@ -76,7 +77,7 @@ class Units:
         levels = [adding(self._of_node[block.nodes][:: block.size])[1].sum(axis=1) for block in model.effects]
         owned = [(own, adding(self._of_node[own.nodes])[1]) for own in model.fields if self._of_node[own.start] >= 0]
 
-        found, rule = np.empty((len(chosen), state.shape[1])), self._rough if rough else self._fine
+        found, rule = np.empty((len(chosen), state.shape[1])), self._rough.alike() if rough else self._fine
         cells = len(blocks) + sum(own.shape[1] for _, own in gaussian)
         for batch in chunks(state.shape[1], cells, _CELLS_AT_ONCE, 64):
             own = state[:, batch]

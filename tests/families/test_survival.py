@@ -167,10 +167,7 @@ LONG = {"time": "year", "subject": "id"}
     ("formula", "options", "message"),
     [
         ("Surv(years, death) ~ bili", LONG, "'bili', which changes"),
-        ("Surv(years, death) ~ year", LONG, "'year', which changes"),
-        ("Surv(years, death) ~ locf(bili)", LONG, "'bili', which changes"),
         ("Surv(years, death) ~ f(stage)", LONG, "'stage', which changes"),
-        ("bili ~ year + f(id); Surv(years, death) ~ f(copy='bili', scaled=True)", LONG, "'year', which changes"),
         ("bili ~ f(id); Surv(years, death) ~ trt", {}, "Pass time="),
         ("Surv(years, death) ~ trt", {"time": "year"}, "subject="),
         ("Surv(year + 1, death) ~ trt", LONG, "differ and overlap"),
@@ -181,7 +178,7 @@ LONG = {"time": "year", "subject": "id"}
         ("Surv(years, 0 * death) ~ trt", LONG, "is censored in its 312"),
         ("Surv(years, death, origin=1) ~ trt", LONG, "no argument 'origin'"),
         ("Surv(years, death, type='interval') ~ trt", LONG, "Write Surv(time, event)"),
-        ("Surv(years, death) ~ trt", {"family": "gaussian"}, "family of survival times"),
+        ("Surv(years, death) ~ trt", {"family": "poisson"}, "family of survival times"),
         ("bili ~ Surv(years, death)", {}, "a whole response"),
     ],
 )

@@ -174,7 +174,7 @@ def test_posterior_draws_agree_with_the_intervals():
     data = cohort(40, 6).iloc[::-1]
     fit = ji.fit('x ~ t + f(id, ~ 1 + t); k ~ t + f(copy="x", scaled=True)', data, family={"k": "poisson"})
     for subjects, rows in ("same", data), ("new", data[["t"]]):
-        draws, expected = fit.simulate(3000, 0, subjects=subjects), fit.predict(rows, kind="observation")
+        draws, expected = fit.simulate(6000, 0, subjects=subjects), fit.predict(rows, kind="observation")
         assert draws.index.tolist() == list(zip(expected["outcome"], expected.index, strict=True))
         values, low, high = draws.to_numpy(), *expected[["q025", "q975"]].to_numpy().T[..., None]
         for level, limit in (0.025, low), (0.975, high):

@@ -68,6 +68,12 @@ class Integrator:
         other._set_levels(levels)
         return other
 
+    def alike(self) -> Self:
+        """With the same variant of its rule for every block, so that equal blocks get equal answers."""
+        other = copy.copy(self)
+        other._variants = np.zeros_like(self._variants)
+        return other.at_levels(self.levels)
+
     def probing(self, probes: Predictors) -> Plan:
         return self.blocks.plan(self.rank, self._pivots, probes)
 

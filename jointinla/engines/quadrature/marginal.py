@@ -101,13 +101,17 @@ class Marginal(Integrator):
         moments[0, self.blocks.shared], moments[:, self._own] = self.shared_nodes(theta), np.concatenate(found, axis=-1)
         return Moments(*moments[:, len(self.model.coefficients.parameters) :])
 
-    def draw(self, theta: Array, rng: np.random.Generator) -> Array:
+    def draw(self, theta: Array, rng: np.random.Generator, streams: Array | None = None) -> Array:
+        """`streams` has a number for each node that is not shared. Those with the same get the same noise."""
         plan, own, nodes = self._effects_plan, self._own, np.empty((self.model.nodes, theta.shape[1]))
         nodes[self.blocks.shared] = self.shared_nodes(theta)
-        normals = even_normals(rng, len(own), theta.shape[1])
+        streams = np.arange(len(own)) if streams is None else streams
+        normals = even_normals(rng, streams.max(initial=-1) + 1, theta.shape[1])
+        levels = (np.arange(theta.shape[1]) + rng.random((len(normals), 1))) / theta.shape[1]
+        uniforms = rng.permuted(levels, axis=1)
         for fine, batch in self._in_turns(theta) if len(own) else ():
             noise = np.zeros((plan.layout.first_line[-1], readings.SLOTS[readings.DRAWS], theta[:, batch].shape[1]))
-            noise[plan.lines[1], 0], noise[plan.lines[1], 1] = normals[:, batch], rng.random(normals[:, batch].shape)
+            noise[plan.lines[1], 0], noise[plan.lines[1], 1] = normals[streams, batch], uniforms[streams, batch]
             found = fine.integrate(theta[:, batch], plan=plan, reading=readings.DRAWS, noise=noise).readings
             nodes[own, batch] = found[1, plan.lines[1]]
         return nodes

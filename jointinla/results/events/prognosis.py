@@ -143,7 +143,8 @@ class Prognosis(ABC):
         return fates, np.isin(fates.cause, scored), risks
 
     def _risks(self, known: Landmark, at: Array, causes: list[int]) -> Array:
-        return np.vstack([np.einsum("ptcd,pd->pt", own[:, :, causes], w) for own, w in self._chances(known, at)])
+        risks = [np.einsum("ptcd,pd->pt", own[:, :, causes], w) for own, w in self._chances(known, at)]
+        return np.vstack(risks).round(10)  # so that rounding error breaks no tie
 
     def _known(
         self, given: Any, per_subject: Any, landmark: Any, outcome: str | None, at_risk: bool = False

@@ -80,7 +80,9 @@ if __name__ == "__main__":
     numpyro.set_host_device_count(2)
     numpyro.enable_x64()
     start = numpyro.infer.init_to_uniform(radius=0.1)
-    kernel = numpyro.infer.NUTS(model, dense_mass=[("alpha", "gamma", "rise")], init_strategy=start)
+    kernel = numpyro.infer.NUTS(
+        model, dense_mass=[("alpha", "gamma", "rise")], target_accept_prob=0.97, init_strategy=start
+    )
     mcmc = numpyro.infer.MCMC(kernel, num_warmup=1500, num_samples=16_000, num_chains=2, progress_bar=False)
     mcmc.run(jax.random.key(0), *prepared())
     posterior = {label: summarise(own) for label, own in labelled(mcmc.get_samples(group_by_chain=True)).items()}

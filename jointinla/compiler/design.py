@@ -127,6 +127,13 @@ class Design:
         """Whether the predictor changes with the time alone."""
         return self._accumulates() or any(read.carried or read.uses(time) for read in self.reads())
 
+    def copied_reads(self) -> Iterator[tuple[Table, Read]]:
+        """Those of the sub-models that it copies, each with its own table."""
+        for link in self.links:
+            if link.copy.term is None:
+                source = self._sources[link.copy.source]
+                yield from ((source.table, read) for read in source.reads(link.copy.what == "random"))
+
     def with_sources(self, rows: Rows) -> Rows:
         """So that they see the tables of all that is copied."""
         for source in (self._sources[link.copy.source] for link in self.links if link.copy.term is None):

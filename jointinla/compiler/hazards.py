@@ -12,7 +12,6 @@ from jointinla.compiler.design import Design, Piece
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.time_rules import Rule, Stretches
 from jointinla.errors import DataError
-from jointinla.formula.syntax import Name
 from jointinla.formula.values import level_name
 from jointinla.model.families import Coxph, Exponential, Family, Weibull
 from jointinla.model.families.hazards import Exposed, StratifiedWeibull
@@ -51,7 +50,7 @@ class Hazard:
             raise DataError(f"{what} needs proportional hazards: 'smooth', 'weibull', 'exponential' or 'piecewise'.")
         require_right_censoring(y, rows, what)
         for read in design.reads():
-            if read.is_index and isinstance(read.node, Name) and read.uses(rows.dataset.time):
+            if read.is_index and read.uses(rows.dataset.time):
                 raise read.node.error("A hazard needs this term between the visits too. Write the trend with ns().")
         if strata and isinstance(family, Weibull):
             family = StratifiedWeibull(variant=family.variant, unit=family.unit, strata=strata)
@@ -108,7 +107,7 @@ class FollowUp:
 
     def split(self, whole: Outcome, stack: Stack, baseline: Array) -> Piecewise:
         """`whole` has a row for each record. `baseline` holds the nodes of the log baseline hazard, by stratum."""
-        (record, time, weight, event, zero_to), family = self.rule, self.hazard.family
+        (record, time, weight, event, role), family = self.rule, self.hazard.family
         parts = with_pivot(stack(self.pieces), family, whole.scalars) if self.pieces else whole.keep(record).parts
         if isinstance(family, Penalised):
             own, first = family.basis(time), parts[0]
@@ -116,9 +115,8 @@ class FollowUp:
             columns = baseline[own.indices + starts.repeat(np.diff(own.indptr))]
             design = first.design + sparse.csr_array((own.data, columns, own.indptr), first.design.shape)
             parts = replace(first, design=design), *parts[1:]
-        time = np.where(zero_to > 0, zero_to, np.where(time > 0, time, 1))
-        guess = whole.working[record]
-        response = np.column_stack([event, weight / time, np.log(time / family.unit), self.strata, zero_to > 0, guess])
+        time, guess = np.where(time > 0, time, 1), whole.working[record]
+        response = np.column_stack([event, weight / time, np.log(time / family.unit), self.strata, role, guess])
         if isinstance(family, Coxph) and self.hazard.exact and not self.hazard.strata:
             whole = replace(whole, family=Stepped(cutpoints=tuple(family.breaks)))
         exposed = Exposed(law=family, points=self.hazard.points)

@@ -15,7 +15,7 @@ from jointinla.compiler.hazards import FollowUp, Hazard, Stack, at_exit, require
 from jointinla.compiler.responses import Response, counted, read_response, suited
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.separation import Separation, find_separation
-from jointinla.compiler.survival import first_of_each, require_steady_columns
+from jointinla.compiler.survival import first_of_each, require_steady_columns, require_steady_sources
 from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
@@ -171,6 +171,8 @@ def _observe(
             if not (tried := counted(response, family, rows)).all():
                 rows, untried = rows.keep(tried), untried + int(np.sum(~tried))
                 continue
+            if submodel.is_survival:
+                require_steady_sources(design, rows)
             y, adapted = response.values, family.adapted(response.values)
             pieces = read_pieces(design, rows, y)
             hazard = Hazard.of(design, adapted, pieces[0].rows, y)

@@ -129,3 +129,21 @@ def require_steady_columns(design: Design, rows: Rows, first: Array) -> None:
                     f"{rows.describe(differs)}. Write locf({name}) to carry its last value forward, use a baseline "
                     "value, or give start-stop rows."
                 )
+
+
+def require_steady_sources(design: Design, rows: Rows) -> None:
+    """A subject's only record cannot speak for a column that varies between the visits of a copied marker."""
+    dataset = rows.dataset
+    for table, name in dict.fromkeys((table, name) for table, read in design.copied_reads() for name in read.plain):
+        if name != dataset.time and name in table and dataset.subject in table:
+            records = np.bincount(dataset.subjects(rows.table, "A hazard")[rows.positions])
+            subjects, codes = dataset.subjects(table, "A hazard"), dataset.codes(table[name])
+            known = np.isin(subjects, np.flatnonzero(records == 1)) & (codes >= 0)
+            one = np.zeros(len(records), int)
+            one[subjects[known]] = codes[known]
+            if (differs := one[subjects[known]] != codes[known]).any():
+                raise DataError(
+                    f"it copies a predictor that uses {name!r}, which changes between the visits of "
+                    f"{dataset.ids(subjects[known][differs])}. Write locf({name}) there to carry its last value "
+                    "forward, or give start-stop rows."
+                )

@@ -6,10 +6,10 @@ import numpy as np
 
 from jointinla.algebra.arrays import Array, gauss_legendre, ranges
 from jointinla.compiler.intervals import cut
+from jointinla.model.families.hazards import AT_ZERO, FIRST, NEAR_ZERO
 
 _MOST_RATIO = 8  # of a stretch's end to its start, under a power of time
 _POWER_DIGITS = 0.5  # the log of the accuracy for a power of time, over twice the points of a whole follow-up
-_NEAR_ZERO = 1e-6  # of the first stretch: where the predictor at time zero is read
 _JUST_BEFORE = 1e-10  # of the latest time; above the rounding that locf() allows
 
 
@@ -20,7 +20,7 @@ class Rule(NamedTuple):
     time: Array  # at which the predictor is read
     weight: Array
     event: Array
-    zero_to: Array  # for the row that stands for time zero, the end of the first stretch; otherwise 0
+    role: Array
 
 
 class Stretches(NamedTuple):
@@ -74,14 +74,16 @@ def gauss(y: Array, stretches: Stretches, points: int, span: float, power: bool)
         size = np.log1p(2 * root / np.maximum(1 - root, 1e-16))
         needed = np.ceil(_POWER_DIGITS * points / np.maximum(size, _POWER_DIGITS)).astype(int)
         counts = np.where(start > 0, np.maximum(counts, needed), points)
+    first, ended = (start == 0) & power, np.flatnonzero(y[:, 1])
     rows: list[tuple[Array, ...]] = []
     for count in np.unique(counts).tolist():
         own, (nodes, weights) = counts == count, gauss_legendre(count)
         length = (stop - start)[own, None]
         times, none = np.ravel(start[own, None] + length * nodes), np.zeros(count * own.sum())
-        rows.append((record[own].repeat(count), times, np.ravel(length * weights), none, none))
-    first, ended = (start == 0) & power, np.flatnonzero(y[:, 1])
-    rows.append((record[first], _NEAR_ZERO * stop[first], start[first], start[first], stop[first]))
+        roles = np.outer(first[own], FIRST * (nodes == nodes[0])).ravel()
+        rows.append((record[own].repeat(count), times, np.ravel(length * weights), none, roles))
+    near_zero, none = NEAR_ZERO * gauss_legendre(points)[0][0] * stop[first], start[first]
+    rows.append((record[first], near_zero, none, none, none + AT_ZERO))
     rows.append((ended, just_before(y)[ended], 0.0 * ended, y[ended, 1], 0.0 * ended))
     return _whole(y, rows)
 

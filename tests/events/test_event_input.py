@@ -124,6 +124,12 @@ CAUSES = {"competing": ["event", "other"]}
         (JOINT, changed("arm", np.nan), {}, ["'event'", "'arm' is missing", f"id {DIED}"]),
         (JOINT.replace("y ~ t", "y ~ t + x"), DATA.assign(x=DATA["t"] > 1), {}, ["'x', which changes", "locf(x)"]),
         (JOINT.replace("y ~ t", "y ~ t + x"), {"y": VISITS.assign(x=DATA["t"] > 1), "event": PEOPLE}, {}, ["locf(x)"]),
+        (
+            JOINT.replace("y ~ t", "y ~ t + x"),
+            {"y": VISITS.assign(x=DATA["t"] > 1), "event": PEOPLE.assign(x=False)},
+            {},
+            ["'x', which changes", "locf(x)"],
+        ),
         (EVENT + "locf(y)", changed("y", np.nan, 0), {}, ["no earlier value", f"id {DIED}"]),
         (JOINT, DATA, {"family": "loglogistic"}, ["needs proportional hazards"]),
         (JOINT.replace("status", "status, type='left'"), DATA, {}, ["only on the right"]),

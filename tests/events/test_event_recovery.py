@@ -89,6 +89,16 @@ def test_strata_have_their_own_baselines(family):
     np.testing.assert_allclose(found["mean"], np.exp(-np.diff((at**shapes).reshape(2, 2))[:, 0]), atol=0.05)
 
 
+@pytest.mark.parametrize("family", ["weibull", "smooth"])
+@pytest.mark.parametrize("shapes", [(1.3, 0.9), (0.7, 1.1)])
+def test_an_effect_that_changes_with_the_log_of_time(family, shapes):
+    arm = np.tile([0, 1], 700)
+    time = np.random.default_rng(6).weibull(np.take(shapes, arm))
+    data = pd.DataFrame({"id": range(1400), "arm": arm, "t": 0, "stop": time.clip(max=2), "died": time < 2})
+    fit = ji.fit("event: Surv(stop, died) ~ arm + arm:log(t)", data, time="t", subject="id", family=family)
+    assert_recovers(fit, {"event~arm:log(t)": shapes[1] - shapes[0]})
+
+
 def test_recurrent_events_with_a_frailty():
     rng, rows = np.random.default_rng(5), []
     for person, (frailty, arm) in enumerate(zip(rng.normal(0, 0.7, 200), np.tile([0, 1], 100), strict=True)):

@@ -20,6 +20,7 @@ from jointinla.model.families.survival import EVENT, Survival
 from jointinla.model.parameters import Parameter
 
 _DEGREE = 3
+_SHARPNESS = 8
 _USUAL_INTERVALS, _MOST_INTERVALS, _EVENTS_PER_INTERVAL = 7, 50, 8
 
 
@@ -75,7 +76,9 @@ class StratifiedWeibull(Weibull):
         return super().defaults(y, spread) * len(self.strata)
 
 
-HAPPENED, SHARE, LOG_TIME, STRATUM, AT_ZERO, GUESS = range(6)
+HAPPENED, SHARE, LOG_TIME, STRATUM, ROLE, GUESS = range(6)
+PLAIN, AT_ZERO, FIRST = range(3)  # the last two make up for what a Gauss rule from time zero misses
+NEAR_ZERO = 0.02  # of that rule's first time: the time of the row that stands for zero
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +86,7 @@ class Exposed(Family):
     """One term of a record's log likelihood, `log hazard - integral of the hazard`, for a predictor at one time.
 
     A response has these columns: 1 for an event; the time's weight in the integral, over the time; the log of the time
-    in the law's unit; the stratum; 1 for the row that stands for time zero; and a guess at the predictor.
+    in the law's unit; the stratum; the row's role; and a guess at the predictor.
     """
 
     name, links, coarse = "hazard", ("log",), True
@@ -92,13 +95,17 @@ class Exposed(Family):
     points: int  # of the Gauss rule from time zero
 
     def cases(self, y: Array) -> list[tuple[Array, LogDensity]]:
-        event, at_zero = y[:, HAPPENED] > 0, y[:, AT_ZERO] > 0
-        exposed = (y[:, SHARE] > 0) & ~at_zero
-        kinds = [(~event & ~at_zero, self._exposure), (event & ~exposed, self._event), (event & exposed, self._both)]
+        event, exposed, role = y[:, HAPPENED] > 0, y[:, SHARE] > 0, y[:, ROLE]
+        kinds = [
+            (~event & (role == PLAIN), self._exposure),
+            (event & ~exposed, self._event),
+            (event & exposed, self._both),
+        ]
+        kinds += [(role == AT_ZERO, self._at_zero), (role == FIRST, self._first)]
         shapes = range(max(1, len(self.law.parameters)))
         found = [
             (rows & (y[:, STRATUM] * (len(shapes) > 1) == j), partial(self._of_stratum, own, j))
-            for (rows, own), j in product([*kinds, (at_zero, self._missed)], shapes)
+            for (rows, own), j in product(kinds, shapes)
         ]
         return [(rows, own) for rows, own in found if rows.any()]
 
@@ -122,8 +129,19 @@ class Exposed(Family):
     def _both(self, y: Any, slope: Any, z: Any) -> Any:
         return self._event(y, slope, z) + self._exposure(y, slope, z)
 
-    def _missed(self, y: Any, slope: Any, z: Any) -> Any:
-        """What the Gauss rule misses of the hazard's power of time. This row's time column holds the rule's end."""
+    def _at_zero(self, y: Any, slope: Any, z: Any) -> Any:
+        return -self._missed(slope, NEAR_ZERO) * _share_at_zero(slope) * np.exp(z)
+
+    def _first(self, y: Any, slope: Any, z: Any) -> Any:
+        return -(y[SHARE] * slope + self._missed(slope, 1) * (1 - _share_at_zero(slope))) * np.exp(z)
+
+    def _missed(self, slope: Any, place: float) -> Any:
+        """Of a steady hazard's integral, over the integral up to `place` times the rule's first time."""
         nodes, weights = (own.tolist() for own in gauss_legendre(self.points))
         caught = sum(w * np.exp((slope - 1) * math.log(u)) for u, w in zip(nodes, weights, strict=True))
-        return (slope * caught - 1) * np.exp(z)
+        return (1 - slope * caught) * np.exp(-slope * math.log(place * nodes[0]))
+
+
+def _share_at_zero(slope: Any) -> Any:
+    """Above a shape of 1 the rule catches too much, and a row with a negative weight would have no bound."""
+    return 1 - np.exp(_SHARPNESS * np.minimum(np.log(slope), 0))

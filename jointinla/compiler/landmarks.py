@@ -33,6 +33,7 @@ class Landmark:
     """People are subjects, or rows where a subject is a cluster of them. They are known by their codes, in order.
 
     within: by outcome, the only rows to use. at_risk: keep only those whose records show them to be at risk.
+    fitted: whether these are the model's own data.
     """
 
     def __init__(
@@ -42,7 +43,9 @@ class Landmark:
         causes: Sequence[str],
         within: Mapping[str, Array] | None = None,
         at_risk: bool = False,
+        fitted: bool = False,
     ) -> None:
+        self.fitted = fitted
         self.compiled, self.data, self.causes, self.time = compiled, data, causes, data.landmark
         self.by_row = data.time is None and not all(_in_sequence(compiled.observed[name]) for name in causes)
         self._rows = {name: data.rows(data.given, name) for name in data.given}

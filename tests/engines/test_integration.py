@@ -18,10 +18,12 @@ from jointinla.engines import lattice, weighted
 from jointinla.engines.field import GaussianField
 from jointinla.engines.inla import hamiltonian, importance
 from jointinla.engines.inla.accuracy import Assessment
+from jointinla.engines.inla.margins import fit_margins
 from jointinla.engines.inla.mode import Mode, find_modes
-from jointinla.engines.inla.warp import fit_warp
+from jointinla.engines.inla.warp import Warp, fit_warp
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Points
+from jointinla.model.parameters import Parameter
 from jointinla.results.summaries.statistics import STATISTICS, of_draws, of_mixture
 
 
@@ -173,3 +175,20 @@ def test_gradients_that_overflow_when_squared_do_not_stop_the_warp():
 
     warp = fit_warp(gradient, Mode(np.zeros(2), np.eye(2), 0.0), False, lambda stage: None)
     assert np.abs(warp(np.zeros((2, 1)))[0]).max() < 0.2
+
+
+def test_a_margin_makes_the_log_of_a_half_normal_sd_normal():
+    class HalfNormal:
+        parameters = (Parameter("sd", "sd", "y", ""),)
+
+        def log_density(self, theta):
+            return theta[0] - np.exp(2 * theta[0]) / 2
+
+    mode = Mode(np.zeros(1), np.array([[0.5**0.5]]), -0.5)
+    warp, z = Warp(mode, (), fit_margins(HalfNormal(), mode)), np.linspace(-2.5, 2.5, 11)[None]
+    theta, log_jacobian, pull_back = warp(z)
+    np.testing.assert_allclose(np.exp(theta), stats.halfnorm.ppf(stats.norm.cdf(z)), rtol=0.02)
+    np.testing.assert_allclose(warp.inverse(warp(3 * z)[0]), 3 * z, atol=1e-9)
+    (up, up_jacobian, _), (down, down_jacobian, _) = warp(z + 1e-6), warp(z - 1e-6)
+    np.testing.assert_allclose(np.exp(log_jacobian), (up - down)[0] / 2e-6, rtol=1e-6)
+    np.testing.assert_allclose(pull_back(np.ones_like(z)), (up - down + up_jacobian - down_jacobian) / 2e-6, atol=1e-4)

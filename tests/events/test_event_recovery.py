@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import references
 from scipy import special
 from trials import MARKER, trial
 
@@ -116,3 +117,13 @@ def test_recurrent_events_with_a_frailty():
     assert fit.survival(given, landmark=2, at=3)["mean"].item() == pytest.approx(expected, abs=0.01)
     so_far = {name: own[:3] for name, own in given.items()}
     assert fit.survival(so_far, landmark=2, at=3)["mean"].item() == pytest.approx(expected, abs=0.01)
+
+
+def test_a_smooth_baseline_that_may_be_straight_is_the_same_by_sites():
+    """Its sd reaches down to where rounding matters. The two routes share no integration over the field."""
+    first = ji.datasets.pbcseq().drop_duplicates("id")
+    engines = ji.INLA(), ji.INLA(solver="sparse")
+    drawn, by_sites = (ji.fit("Surv(years, death) ~ age + log(bili)", first, engine=own) for own in engines)
+    assert ("quadrature" in drawn.diagnostics.method, "sparse" in by_sites.diagnostics.method) == (True, True)
+    assert (references.errors(drawn.summary(), by_sites.summary()) <= references.TOLERANCES).all()
+    assert drawn.posterior.log_evidence == pytest.approx(by_sites.posterior.log_evidence, abs=0.05)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointinla.algebra.arrays import Array
+from jointinla.engines.inla.margins import fit_margins
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.inla.surrogate import Surrogate, fit_surrogate
 from jointinla.engines.inla.target import Target
@@ -26,9 +27,11 @@ class Evaluation(NamedTuple):
 class Basin:
     """One mode's share of `p(y, theta)`, in coordinates `z` where it is nearly standard normal."""
 
-    def __init__(self, target: Target, modes: Sequence[Mode], own: int, report: Report) -> None:
+    def __init__(self, target: Target, modes: Sequence[Mode], own: int, report: Report, whitened: bool = False) -> None:
+        """`whitened`: whether the nodes among the coordinates are so, which leaves their sds nearly independent."""
+        margins = fit_margins(target, modes[own]) if whitened and len(modes) == 1 else ()
         self.target, self._modes, self._own = target, modes, own
-        self.warp = fit_warp(self._gradient, modes[own], target.cost > _EXPENSIVE, report)
+        self.warp = fit_warp(self._gradient, modes[own], target.cost > _EXPENSIVE, report, margins)
         self.surrogate: Surrogate | None = None
         self.seconds = 0.0  # spent on exact values, by the target's own estimate
 

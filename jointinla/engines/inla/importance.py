@@ -16,6 +16,7 @@ from jointinla.engines.weighted import efficiency
 _LEAST_DRAWS, _MOST_DRAWS = 2048, 2**18
 _MOST_DOUBLINGS = 2  # of the first draws: one for each further layer that the warp needed
 _BUDGET = 30.0  # seconds, by the target's own estimate, after which Hamiltonian moves are the better bet
+_CHAIN_DRAWS = 2**15  # those moves cost at least as much as so many exact values
 _GAIN = 4  # how many times fewer draws than foreseen may do, since they are aimed
 _TARGETED = 3  # strata in each round
 _HOPELESS = 0.08  # the efficiency below which Hamiltonian moves are quicker
@@ -37,7 +38,7 @@ def importance_sample(basins: Sequence[Basin], report: Report) -> Integration:
         assessment = Assessment(np.hstack([stratum.values for stratum in strata]), points.weights, RUNS)
         tail = weight_check(points.weights)
         seconds = sum(basin.seconds for basin in basins) * max(1, assessment.shortfall / _GAIN)
-        spent = count >= _MOST_DRAWS or seconds > _BUDGET
+        spent = count >= _MOST_DRAWS or seconds > max(_BUDGET, _CHAIN_DRAWS * basins[0].target.cost)
         if (tail.ok and assessment.shortfall <= 1) or spent or efficiency(log_weights) < _HOPELESS:
             break
         report(f"importance sampling: adding to {count:,} draws")

@@ -18,6 +18,7 @@ from jointinla.engines.inla.target import Target
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Check, Diagnostics, Moments, Points, Posterior, Report
 from jointinla.engines.quadrature import refinement
+from jointinla.engines.quadrature.charts import Whitened
 from jointinla.engines.quadrature.marginal import MOST_SHARED, Marginal
 from jointinla.engines.sites import errors
 from jointinla.engines.sites.corrected import Corrected
@@ -26,11 +27,12 @@ from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES, adaptive
 from jointinla.errors import ConvergenceError
-from jointinla.model.piecewise import Piecewise
+from jointinla.model.piecewise import Piecewise, observation_count
 
 _PROBES = 32  # draws over which an approximation's error is measured
 _ROUGH, _FINE = 0.2, 0.05  # errors of the quadrature that will do for the warp, and for the answer
 _MOST_CHEAP_RANK = 3  # dimensions of a subject's rule
+_MOST_CHEAP_NODES, _MANY_RECORDS = 24, 1000
 _MOST_ERROR = 0.1  # in posterior sds
 
 _VAGUE = (
@@ -63,7 +65,7 @@ def by_quadrature(marginal: Marginal, report: Report) -> Posterior:
     if rough is not marginal:
         modes = polish(rough, modes)
     if marginal.parameters:
-        basins = [Basin(rough, modes, own, report) for own in range(len(modes))]
+        basins = [Basin(rough, modes, own, report, isinstance(rough.chart, Whitened)) for own in range(len(modes))]
         z = lattice.normals(len(marginal.parameters), _PROBES)
         ladder = refinement.Ladder(rough, _spread_over(modes, [basin.warp(z)[0] for basin in basins]))
         marginal = ladder.refine(_FINE)
@@ -101,9 +103,7 @@ def as_needed(field: GaussianField, solver: str, report: Report) -> Posterior:
     small = Marginal.if_small(field)
     if small and small.rank.max() <= _MOST_CHEAP_RANK:
         return by_quadrature(small, report)
-    if any(isinstance(own, Piecewise) for own in field.model.outcomes) and (
-        found := _for_hazards(field, small, report)
-    ):
+    if found := _for_hazards(field, small, report):
         return found
     try:
         laplace, modes = settled(SiteLaplace(field, solver), True, report)
@@ -123,7 +123,10 @@ def as_needed(field: GaussianField, solver: str, report: Report) -> Posterior:
 
 def _for_hazards(field: GaussianField, small: Marginal | None, report: Report) -> Posterior | None:
     """A record has many rows along few directions, which sites would follow one by one."""
-    if not (marginal := small or Marginal.sharing(field)):
+    model = field.model
+    records = sum(observation_count(own) for own in model.outcomes if isinstance(own, Piecewise))
+    chart_costs_more = not model.effects and model.nodes > _MOST_CHEAP_NODES and records < _MANY_RECORDS
+    if not records or chart_costs_more or not (marginal := small or Marginal.sharing(field)):
         return None
     if not small:
         first = marginal.charted(field.model.initial())

@@ -11,6 +11,7 @@ import numpy as np
 
 from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice, weighted
+from jointinla.engines.inla.margins import Margin
 from jointinla.engines.inla.mode import Mode
 from jointinla.engines.posterior import Points, Report
 
@@ -94,6 +95,7 @@ class Warp:
 
     mode: Mode
     layers: tuple[Layer, ...] = ()
+    margins: tuple[Margin, ...] = ()  # they act last
 
     def __call__(self, z: Array) -> tuple[Array, Array, PullBack]:
         log_jacobian, steps = np.full(z.shape[1], np.log(np.diag(self.mode.root)).sum()), []
@@ -101,25 +103,36 @@ class Warp:
             z, own, step = layer(z)
             log_jacobian += own
             steps.append(step)
+        theta, bends = self.mode.theta[:, None] + self.mode.root @ z, []
+        for margin in self.margins:
+            theta[margin.coordinate], stretch, bend = margin(theta[margin.coordinate])
+            log_jacobian += np.log(stretch)
+            bends.append((margin.coordinate, stretch, bend))
 
         def pull_back(slope: Array) -> Array:
+            slope = slope.copy()
+            for j, stretch, bend in bends:
+                slope[j] = slope[j] * stretch + bend
             slope = self.mode.root.T @ slope
             for step in reversed(steps):
                 slope = step(slope)
             return slope
 
-        return self.mode.theta[:, None] + self.mode.root @ z, log_jacobian, pull_back
+        return theta, log_jacobian, pull_back
 
     def inverse(self, theta: Array) -> Array:
+        theta = theta.copy()
+        for margin in self.margins:
+            theta[margin.coordinate] = margin.inverse(theta[margin.coordinate])
         z = np.linalg.inv(self.mode.root) @ (theta - self.mode.theta[:, None])
         for layer in reversed(self.layers):
             z = layer.inverse(z)
         return np.asarray(z)
 
 
-def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report) -> Warp:
+def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report, margins: tuple[Margin, ...] = ()) -> Warp:
     """Add layers until the density is close to normal, or else return the closest that was seen."""
-    size, warp = len(mode.theta), Warp(mode)
+    size, warp = len(mode.theta), Warp(mode, (), margins)
     count = least = min(lattice.power_of_two(max(64, size**2) if costly else max(256, 1.5 * size**2)), _MOST_DRAWS)
     seen: list[tuple[float, Warp]] = []
     for step in range(_MOST_LAYERS):
@@ -135,7 +148,7 @@ def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report) -> Wa
             break
         slope = pull_back(slope.clip(-_STEEPEST, _STEEPEST)) + z
         layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), slope)
-        warp = Warp(mode, (layer, *warp.layers))
+        warp = Warp(mode, (layer, *warp.layers), margins)
         if efficiency > _CLOSE:
             return warp
         count = min(least << min(step + 1 - costly, 2), _MOST_DRAWS)

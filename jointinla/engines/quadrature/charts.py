@@ -13,6 +13,7 @@ Gradient = Callable[[Array], tuple[Array, Array]]  # a log density and its gradi
 
 _STEP = 1e-2  # for the curvature, in working units
 _RIDGE = 1e-12
+_STIFFEST = 1e14  # of a prior precision: beyond it, rounding would swamp the density along a null space
 
 
 class Placed(NamedTuple):
@@ -56,6 +57,7 @@ class Whitened(Plain):
         halves = np.zeros((len(self._forms), len(shared), len(shared)))
         np.add.at(halves, (index, place[forms.row[inside]], place[forms.column[inside]]), forms.value[inside] / 2)
         self._squares, self._pulls = (own := axes.T @ (halves + halves.mT)) @ axes, own @ self._centre
+        self._heaviest = _STIFFEST / np.abs(halves).max(axis=(1, 2)).clip(1e-50)
 
         steps = np.pad(_STEP * np.hstack([axes, -axes]), ((len(theta), 0), (0, 0)))
         up, down = np.split(axes.T @ gradient(state[:, None] + steps)[1][len(theta) :], 2, axis=1)
@@ -65,7 +67,8 @@ class Whitened(Plain):
         self._slope = np.median(up + down, axis=1) / 2 + weights @ self._pulls
 
     def __call__(self, z: Array, weights: Array) -> Placed:
-        own, size = np.where(np.abs(weights[self._forms]) < 1e100, weights[self._forms], 0), len(z)
+        usable = np.all(np.abs(weights[self._forms]) < self._heaviest[:, None], axis=0)
+        own, size = np.where(usable, weights[self._forms], 0), len(z)
         precision = (self._curvature + np.tensordot(own.T, self._squares, 1)) * (1 + _RIDGE * np.eye(size))
         whitener = np.linalg.inv(np.linalg.cholesky(precision))
         mean = _times(whitener.mT, _times(whitener, self._slope - own.T @ self._pulls))
@@ -81,7 +84,8 @@ class Whitened(Plain):
             return of_z.T, of_weights
 
         nodes = self._centre[:, None] + self._axes @ (mean + _times(whitener.mT, z.T)).T
-        return Placed(nodes, self._log_volume + np.log(np.einsum("bii->bi", whitener)).sum(axis=1), pull_back)
+        log_jacobian = self._log_volume + np.log(np.einsum("bii->bi", whitener)).sum(axis=1)
+        return Placed(nodes, np.where(usable, log_jacobian, -np.inf), pull_back)
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

@@ -39,7 +39,9 @@ def chances(known: Landmark, at: Array, latent: Callable[[Array], Draws], draws:
             y = records(np.full(len(rows), grid[-1]), RIGHT, entry=known.time)
             ahead.append(compiled.observed[name].on_rows(y, rows, grid))
     history = History(compiled, known.data, [piece for seen in ahead for piece in seen.every_piece], known)
-    evidence = Evidence.of(compiled.model, latent(history.fitted_nodes()), history.fields, history, draws)
+    evidence = Evidence.of(
+        compiled.model, latent(history.fitted_nodes()), history.fields, history, draws, not known.fitted
+    )
     scalars, units = compiled.model.scalar_values(evidence.theta), history.units(ahead[0].rows)
     hazards = [_Ahead(known, seen, history, grid) for seen in ahead]
     for people in chunks(len(units), scalars.shape[1] * max(own.cells for own in hazards), _CELLS_AT_ONCE):

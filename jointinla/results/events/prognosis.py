@@ -155,7 +155,7 @@ class Prognosis(ABC):
         if per_subject is not None:
             raise ArgumentError("per_subject= describes the subjects of other data. Give those too.")
         rows = {name: seen.rows.positions for name, seen in compiled.observed.items()}
-        return Landmark(compiled, _own_data(compiled, compiled, time), causes, rows, True)
+        return Landmark(compiled, _own_data(compiled, compiled, time), causes, rows, at_risk=True, fitted=True)
 
     def _folds(self, count: int, seed: int) -> list[tuple[Prognosis, dict[str, Array]]]:
         """Each fold's fit, and by outcome the fitted rows that it has not seen."""

@@ -1,7 +1,9 @@
 """The draws that predictions are made from: the posterior's, updated by any history of new subjects."""
 
+import contextlib
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy import special
@@ -15,6 +17,7 @@ from jointinla.model.model import Model
 from jointinla.results.result import Draws
 
 _LEAST_DRAWS, _MOST_DRAWS, _CELLS = 256, 8192, 2**24
+_OWN_FILES = str(Path(__file__).parents[2] / "results"), contextlib.__file__.removesuffix(".py")
 _SEED = 1  # not that of the posterior's draws, or the new effects would repeat their noise
 _ENOUGH_SHARE, _ENOUGH_DRAWS = 0.1, 100  # effective draws; below both, the weights are tempered
 
@@ -30,8 +33,15 @@ class Evidence:
 
     @staticmethod
     def of(
-        model: Model, latent: Draws, fields: NewFields, history: History | None, most: int = _MOST_DRAWS
+        model: Model,
+        latent: Draws,
+        fields: NewFields,
+        history: History | None,
+        most: int = _MOST_DRAWS,
+        weigh: bool = True,
     ) -> Evidence:
+        """From at `most` so many draws. A history that the posterior has already seen must not `weigh` them again."""
+        enough = min(_ENOUGH_SHARE, _ENOUGH_DRAWS / latent.theta.shape[1])
         count = min(latent.theta.shape[1], most, max(_LEAST_DRAWS, _CELLS // max(1, fields.stop - fields.start)))
         latent, rng = Draws(*(own[:, :count] for own in latent)), np.random.default_rng(_SEED)
         of_fields = fields.draw(latent.nodes, scalars := model.scalar_values(latent.theta), rng)
@@ -43,19 +53,21 @@ class Evidence:
         nodes[known] = even.nodes(history.source[known])
         # Several draws of the new effects for each of the parameters, to cut their Monte Carlo error.
         repeats = int(np.clip(_CELLS // (nodes.size + of_fields.size), 1, most // count))
-        logs = np.vstack([units.log_likelihood(latent.theta, nodes), np.zeros(count)])
+        logs = np.zeros((units.count + 1, count))
+        if weigh:
+            logs[:-1] = units.log_likelihood(latent.theta, nodes)
         new = np.hstack([units.draw(latent.theta, nodes, rng) for _ in range(repeats)])
         of_fields = np.tile(of_fields, repeats)
         of_fields[history.brought - fields.start] = new[history.first_of_fields :][: len(history.brought)]
         fields.refill(of_fields, np.tile(scalars, repeats), rng)
-        weights, far = _tempered(logs)
-        if len(far):
+        weights, shares = _tempered(logs)
+        if len(far := np.flatnonzero(shares < enough)):
             warnings.warn(
                 f"The history of {some(history.subjects(far).tolist())} in given would change the fit's parameters too "
                 "much to follow without a refit, so the prediction may be off and too narrow. Check those values, "
                 "or add them to the data and fit again.",
                 AccuracyWarning,
-                stacklevel=5,
+                skip_file_prefixes=_OWN_FILES,
             )
         theta, weights = np.tile(latent.theta, repeats), np.tile(weights, repeats) / repeats
         return Evidence(theta, weights, latent.nodes, np.vstack([of_fields, new]))
@@ -68,11 +80,12 @@ class Evidence:
 
 
 def _tempered(logs: Array) -> tuple[Array, Array]:
-    """The weights, and the units that are so far out that theirs had to be spread over more draws."""
+    """The weights, spread over more draws where a unit is far out; and the share of draws that was effective before."""
     logs, least = np.where(np.isfinite(logs), logs, -1e300), min(_ENOUGH_SHARE * logs.shape[1], _ENOUGH_DRAWS)
-    weights, rows, far = np.empty_like(logs), np.arange(len(logs)), np.zeros(len(logs), bool)
+    weights = special.softmax(logs, axis=1)
+    rows = np.flatnonzero((effective := 1 / np.sum(weights**2, axis=1)) < least)
     while len(rows):
+        logs[rows] *= 0.8
         weights[rows] = special.softmax(logs[rows], axis=1)
         rows = rows[1 / np.sum(weights[rows] ** 2, axis=1) < least]
-        logs[rows], far[rows] = 0.8 * logs[rows], True
-    return weights, np.flatnonzero(far)
+    return weights, effective / logs.shape[1]

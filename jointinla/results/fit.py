@@ -14,6 +14,7 @@ from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.posterior import Diagnostics, Posterior
+from jointinla.engines.quadrature.marginal import Marginal
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
@@ -214,6 +215,9 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
         if len(nodes):
             points, moments = self.effect_mixture
             table = statistics.of_mixture(moments, points.weights, rough=True)
+            engine, (theta, weights), first = self.posterior.conditional, self.posterior.draws, len(self._coefficients)
+            if isinstance(engine, Marginal) and len(drawn := engine.blocks.shared[first:]):  # these need every draw
+                table[drawn - first] = statistics.of_draws(engine.shared_nodes(theta)[first:], weights)
         return pd.concat([nodes, pd.DataFrame(table, columns=STATISTICS)], axis=1)
 
 

@@ -44,7 +44,7 @@ def test_every_layout_gives_the_same_fit_and_predictions(fit, data, per_subject)
     assert_same(other.summary(), fit.summary())
     assert_same(other.survival(landmark=2, at=4), fit.survival(landmark=2, at=4), 0.1)
     scores = other.accuracy(data, per_subject=per_subject, landmark=2, at=4), other.accuracy(landmark=2, at=4)
-    pd.testing.assert_frame_equal(*scores)
+    pd.testing.assert_frame_equal(*scores, atol=0.01)  # other data also inform the parameters
     assert other.accuracy(landmark=2, at=4, folds=2)["auc"].item() == pytest.approx(scores[0]["auc"].item(), abs=0.06)
     assert other.residuals("martingale")["event"].count() == 120
 

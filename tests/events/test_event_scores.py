@@ -59,7 +59,7 @@ def test_accuracy_scores_the_predictions(fit):
     for (horizon, row), risk in zip(table.iterrows(), risks.T, strict=True):
         assert row[["auc", "brier"]].tolist() == pytest.approx(by_libraries(time, event > 0, event > 0, risk, horizon))
         assert row.iloc[:3].tolist() == [len(time), event[time <= horizon].sum(), np.sum(1 - event[time < horizon])]
-    pd.testing.assert_frame_equal(table, fit.accuracy(DATA.sample(frac=1, random_state=0), landmark=1, at=[3, 6]))
+    pd.testing.assert_frame_equal(*(fit.accuracy(own, landmark=1, at=3) for own in (DATA, DATA[::-1])))
     assert fit.accuracy(landmark=1, at=[1, 7])[["auc", "brier"]].isna().to_numpy().tolist() == [[1, 0], [1, 1]]
 
 

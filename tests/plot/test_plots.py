@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from functools import cache
 
 import matplotlib
 import numpy as np
@@ -38,6 +39,14 @@ def fit():
     return ji.fit("c(x, log(y)) ~ t + arm + f(id)", DATA, time="t")
 
 
+@cache
+def with_causes():
+    number = pd.factorize(DATA["id"], sort=True)[0]
+    formula = "x ~ f(id); a: Surv(end, cause == 1) ~ f(copy='x', scaled=True); `_b`: Surv(end, cause == 2) ~ 1"
+    data = DATA.assign(end=5 + number / 4, cause=number % 3)
+    return ji.fit(formula, data, time="t", family="exponential", competing=["a", "_b"])
+
+
 def curve(ax, label):
     (found,) = (line for line in ax.lines if line.get_label() == label)
     return found.get_xydata().T
@@ -62,8 +71,12 @@ PLOTS = {
         name: lambda fit, name=name, **ax: getattr(ji.plot, name)(fit, "y", **ax)
         for name in ("residuals", "qq", "pit", "predictive")
     },
+    "survival": lambda fit, **ax: ji.plot.survival(with_causes(), WHO, landmark=2, **ax),
+    "cox_snell": lambda fit, **ax: ji.plot.cox_snell(with_causes(), "_b", **ax),
+    "calibration": lambda fit, **ax: ji.plot.calibration(with_causes(), landmark=2, at=7, groups=2, **ax),
 }
 TEXT = {"trajectories": [r"$\b$", "_a"], "association": [r"$\b$", "_b"], "random_effects": [WHO], "path": [WHO]}
+TEXT["survival"] = [WHO, "_b"]
 
 
 @pytest.mark.parametrize("name", ji.plot.__all__)

@@ -47,7 +47,7 @@ def fit_margins(target: Target, mode: Mode) -> tuple[Margin, ...]:
     inflation = sds**2 * np.sum(np.linalg.inv(mode.root) ** 2, axis=0)
     is_sd = np.array([own.kind == "sd" for own in target.parameters])
     found = (
-        _along(target, mode, j, sds[j])
+        _along(target, mode, int(j), sds[j])
         for j in np.flatnonzero(is_sd & (sds > _LEAST_SD) & (inflation < _MOST_INFLATION))
     )
     return tuple(filter(None, found))
@@ -61,8 +61,8 @@ def _along(target: Target, mode: Mode, coordinate: int, sd: float) -> Margin | N
     logs = target.log_density(theta)
     if (known := logs > np.nanmax(logs) + _LOWEST).sum() < 8:
         return None
-    edges = np.linspace(*theta[coordinate, known][[0, -1]], 2001)
+    edges = np.linspace(theta[coordinate, known][0], theta[coordinate, known][-1], 2001)
     mass = special.softmax(PchipInterpolator(theta[coordinate, known], logs[known])((edges[1:] + edges[:-1]) / 2))
     values = np.interp(_LEVELS, np.append(0, np.cumsum(mass)), edges)
     curve = CubicSpline(knots := mode.theta[coordinate] + sd * _KNOTS, values, bc_type="natural")
-    return Margin(int(coordinate), curve) if (curve(np.linspace(knots[0], knots[-1], 1000), 1) > 0).all() else None
+    return Margin(coordinate, curve) if (curve(np.linspace(knots[0], knots[-1], 1000), 1) > 0).all() else None

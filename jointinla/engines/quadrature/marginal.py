@@ -106,7 +106,7 @@ class Marginal(Integrator):
         plan, own, nodes = self._effects_plan, self._own, np.empty((self.model.nodes, theta.shape[1]))
         nodes[self.blocks.shared] = self.shared_nodes(theta)
         streams = np.arange(len(own)) if streams is None else streams
-        normals = even_normals(rng, streams.max(initial=-1) + 1, theta.shape[1])
+        normals = even_normals(rng, int(streams.max(initial=-1)) + 1, theta.shape[1])
         levels = (np.arange(theta.shape[1]) + rng.random((len(normals), 1))) / theta.shape[1]
         uniforms = rng.permuted(levels, axis=1)
         for fine, batch in self._in_turns(theta) if len(own) else ():

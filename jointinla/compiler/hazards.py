@@ -65,9 +65,9 @@ class Hazard:
         return replace(self, points=2 * self.points)
 
     def follow(self, rows: Rows, y: Array, breaks: Array | None = None) -> FollowUp:
-        """No row spans one of `breaks`. With them, the records may reach beyond the baseline's cutpoints."""
+        """No row spans one of `breaks`. Without them, a stepped baseline's cutpoints must cover the records."""
         cutpoints = self.family.breaks if isinstance(self.family, Penalised) else np.zeros(0)
-        if breaks is not None or not len(cutpoints):
+        if breaks is not None or not isinstance(self.family, Coxph):
             cutpoints = np.unique([0, *cutpoints, *([] if breaks is None else breaks), y[:, 0].max() or 1])
         stretches = self._cut_at_changes(Stretches.of(y, cutpoints), rows)
         if self.exact:

@@ -21,7 +21,9 @@ from jointinla.model.parameters import Parameter
 
 _DEGREE = 3
 _SHARPNESS = 8
-_USUAL_INTERVALS, _MOST_INTERVALS, _EVENTS_PER_INTERVAL = 7, 50, 8
+_USUAL_INTERVALS, _MOST_INTERVALS = 7, 50
+_EVENTS_PER_INTERVAL, _TIMES_PER_INTERVAL = 8, 4  # at least; with more knots, the curve could peak at each tied time
+_PILED = 0.05  # a share of the events, at the first of their times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +46,16 @@ class SmoothHazard(Penalised):
     def adapted(self, y: Array) -> Family:
         if self.cutpoints or not len(events := y[y[:, 1] == EVENT, 0]):
             return self
-        count = self.intervals or int(np.clip(len(events) // _EVENTS_PER_INTERVAL, 1, _USUAL_INTERVALS))
-        knots = np.unique([y[:, 3].min(), *np.quantile(events, np.arange(1, count) / count), y[:, 0].max()])
+        times, counts = np.unique(events, return_counts=True)
+        # Events at an end of the spline would reward a spike there, so it stops short of them and goes on level.
+        low = times[0] if counts[0] > max(2, _PILED * len(events)) else y[:, 3].min()
+        high = y[:, 0].max() if times[-1] < y[:, 0].max() else np.append(0, times)[-2:].mean()
+        low = low if low < high else high / 2
+        usual = np.clip(
+            min(len(events) // _EVENTS_PER_INTERVAL, len(times) // _TIMES_PER_INTERVAL), 1, _USUAL_INTERVALS
+        )
+        count = self.intervals or int(usual)
+        knots = np.unique(np.clip([low, *np.quantile(events, np.arange(1, count) / count), high], low, high))
         return replace(self, intervals=None, cutpoints=rising(knots))
 
     def basis(self, times: Array) -> sparse.csr_array:

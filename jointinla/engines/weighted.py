@@ -38,6 +38,7 @@ def trimmed(log_weights: Array) -> Array:
     return np.asarray(np.minimum(log_weights, np.partition(log_weights, rank)[rank]))
 
 
+@np.errstate(invalid="ignore")  # NaN if no draw has any weight
 def efficiency(log_weights: Array) -> float:
     """Effective draws per draw, once the weights are trimmed."""
     log_weights = trimmed(log_weights)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import references
 from scipy import special
-from trials import MARKER, trial
+from trials import JOINT, MARKER, trial
 
 import jointinla as ji
 
@@ -127,3 +127,15 @@ def test_a_smooth_baseline_that_may_be_straight_is_the_same_by_sites():
     assert ("quadrature" in drawn.diagnostics.method, "sparse" in by_sites.diagnostics.method) == (True, True)
     assert (references.errors(drawn.summary(), by_sites.summary()) <= references.TOLERANCES).all()
     assert drawn.posterior.log_evidence == pytest.approx(by_sites.posterior.log_evidence, abs=0.05)
+
+
+def test_a_hazard_that_falls_steeply_from_time_zero():
+    data = trial(300, 7, [lambda t, arm, a, b: -0.5 - (a + b * t)], shape=0.3, sigma=0.2)
+    assert_recovers(ji.fit(JOINT, data, time="t"), {"scale(event~y)": -1})
+
+
+def test_times_in_whole_years():
+    rng = np.random.default_rng(8)
+    data = pd.DataFrame({"x": rng.normal(size=800)})
+    time = np.ceil(12 * rng.exponential(np.exp(-0.6 * data["x"])))
+    assert_recovers(ji.fit("y: Surv(time, died) ~ x", data.assign(time=time.clip(max=6), died=time <= 6)), {"y~x": 0.6})

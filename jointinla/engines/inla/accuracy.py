@@ -79,6 +79,7 @@ class Assessment:
             gaps.append(np.abs(means[0] - means[1]) / np.sqrt(variances[0] + variances[1]))
         return Check("gap between the halves of the run, in standard errors", float(np.max(gaps)), _MOST_DISAGREEMENT)
 
+    @np.errstate(all="ignore")  # as in the errors themselves
     def under_errors(self, shares: Array) -> Check:
         """How far these changes to the weights would move the statistics: by their noise, or by a clear bias."""
         moves = []

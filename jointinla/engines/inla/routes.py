@@ -14,7 +14,7 @@ from jointinla.engines.inla.designs import DESIGNS
 from jointinla.engines.inla.hamiltonian import hamiltonian_sample
 from jointinla.engines.inla.importance import importance_sample
 from jointinla.engines.inla.mode import Mode, climb, find_modes, polish
-from jointinla.engines.inla.target import Target
+from jointinla.engines.inla.target import Section, Target
 from jointinla.engines.laplace import Laplace
 from jointinla.engines.posterior import Check, Diagnostics, Moments, Points, Posterior, Report
 from jointinla.engines.quadrature import refinement
@@ -128,14 +128,22 @@ def _for_hazards(field: GaussianField, small: Marginal | None, report: Report) -
     chart_costs_more = not model.effects and model.nodes > _MOST_CHEAP_NODES and records < _MANY_RECORDS
     if not records or chart_costs_more or not (marginal := small or Marginal.sharing(field)):
         return None
-    if not small:
-        first = marginal.charted(field.model.initial())
-        try:
-            state = climb(first, first.initial()).theta
-        except ConvergenceError:
-            return None
-        marginal = marginal.charted(state[: first.hyper], first.shared_nodes(state[:, None])[:, 0])
-    return by_quadrature(marginal, report)
+    try:
+        # Where a constraint has a target, the initial nodes do not meet it.
+        if not (small or field.constraints.rows[:, [-1]].count_nonzero()):
+            small = _charted_at_mode(marginal)
+    except ConvergenceError:
+        return None
+    return by_quadrature(small, report) if small else None
+
+
+def _charted_at_mode(plain: Marginal) -> Marginal:
+    """A chart is only good near where it was made."""
+    section = Section(plain, plain.plain_axes())
+    state = section.whole(climb(section, section.initial()).theta[:, None])
+    rough = plain.charted(state[: plain.hyper, 0], plain.shared_nodes(state)[:, 0])
+    state = climb(rough, rough.initial()).theta[:, None]
+    return plain.charted(state[: plain.hyper, 0], rough.shared_nodes(state)[:, 0])
 
 
 def settled(laplace: SiteLaplace, propagate: bool, report: Report) -> tuple[SiteLaplace, list[Mode]]:

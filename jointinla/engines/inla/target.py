@@ -28,3 +28,34 @@ class Target(Protocol):
 
     def coefficients(self, theta: Array) -> tuple[Array, Moments]:
         """The log density, and the moments of the coefficients that were integrated out."""
+
+
+class Section:
+    """A target along some orthonormal `axes` from its initial point, for a search."""
+
+    def __init__(self, target: Target, axes: Array) -> None:
+        self._target, self._axes = target, axes
+        self.tolerance, self.cost, self.width = target.tolerance, target.cost, target.width
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [self._target.parameters[j] for j in abs(self._axes).argmax(axis=0)]
+
+    def initial(self) -> Array:
+        return 0 * self._axes[0]
+
+    def whole(self, theta: Array) -> Array:
+        return self._target.initial()[:, None] + self._axes @ theta
+
+    def values(self, theta: Array) -> Array:
+        return self._target.values(self.whole(theta))
+
+    def log_density(self, theta: Array) -> Array:
+        return self._target.log_density(self.whole(theta))
+
+    def gradient(self, theta: Array) -> tuple[Array, Array]:
+        log_density, slopes = self._target.gradient(self.whole(theta))
+        return log_density, self._axes.T @ slopes
+
+    def coefficients(self, theta: Array) -> tuple[Array, Moments]:
+        return self._target.coefficients(self.whole(theta))

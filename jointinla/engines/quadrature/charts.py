@@ -45,7 +45,7 @@ class Whitened(Plain):
     def __init__(self, field: GaussianField, shared: Array, state: Array, gradient: Gradient) -> None:
         theta, self._centre = np.split(state, [len(state) - len(shared)])
         rows = field.constraints.rows[:, shared].toarray()
-        self._axes = axes = linalg.null_space(rows) if len(rows) else np.eye(len(shared))
+        self._axes = axes = free_axes(field, shared)
         self._log_volume = -np.linalg.slogdet(rows @ rows.T)[1] / 2
         super().__init__(theta, size := axes.shape[1])
         self.cost = 1e-5 + 3e-10 * size**3
@@ -86,6 +86,12 @@ class Whitened(Plain):
         nodes = self._centre[:, None] + self._axes @ (mean + _times(whitener.mT, z.T)).T
         log_jacobian = self._log_volume + np.log(np.einsum("bii->bi", whitener)).sum(axis=1)
         return Placed(nodes, np.where(usable, log_jacobian, -np.inf), pull_back)
+
+
+def free_axes(field: GaussianField, shared: Array) -> Array:
+    """Those of the shared nodes that the constraints leave."""
+    rows = field.constraints.rows[:, shared].toarray()
+    return linalg.null_space(rows) if len(rows) else np.eye(len(shared))
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

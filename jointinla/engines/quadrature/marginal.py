@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from jointinla.algebra.arrays import Array, chunks
 from jointinla.algebra.simd import lanes
@@ -16,7 +16,7 @@ from jointinla.engines.posterior import Moments, Rowwise, even_normals
 from jointinla.engines.predictors import Predictors
 from jointinla.engines.quadrature import readings, rules
 from jointinla.engines.quadrature.blocks import Blocks, Plan
-from jointinla.engines.quadrature.charts import Whitened
+from jointinla.engines.quadrature.charts import Whitened, free_axes
 from jointinla.engines.quadrature.integrator import Integrator
 from jointinla.engines.quadrature.placement import GRADIENT, TASKS, VALUE
 from jointinla.model.parameters import Parameter
@@ -57,11 +57,18 @@ class Marginal(Integrator):
                 return Marginal(blocks)
         return None
 
-    def charted(self, theta: Array, shared: Array | None = None) -> Marginal:
-        """In coordinates that suit this theta and these shared nodes, in the user's units; by default the anchor."""
-        nodes, state = self.blocks.shared, np.pad(theta, (0, len(self.blocks.shared)))
-        if shared is not None:
-            state[len(theta) :] = self.field.to_working(theta[:, None], shared[:, None], nodes)[:, 0]
+    def plain_axes(self) -> Array:
+        """Those along which there is a mode without a chart: they keep the constraints, and the shared terms' sds."""
+        model, shared = self.model, self.blocks.shared
+        of_fields = [j for own in model.fields for j in own.scalars]
+        moving = [j not in of_fields for j in model.free_scalars]
+        moving += [block.start not in shared for block in model.effects for _ in block.free]
+        return linalg.block_diag(np.eye(self.hyper)[:, moving], free_axes(self.field, shared))
+
+    def charted(self, theta: Array, shared: Array) -> Marginal:
+        """In coordinates that suit this theta and these shared nodes, which are in the user's units."""
+        nodes = self.blocks.shared
+        state = np.append(theta, self.field.to_working(theta[:, None], shared[:, None], nodes))
         other = self.at_levels(self.levels)
         other.chart = Whitened(self.field, nodes, state, self.at_levels(self.levels + 2).gradient)
         return other.at_levels(other.levels)

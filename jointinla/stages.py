@@ -1,5 +1,6 @@
 """Li's two-stage method: a learner predicts each marker, and a Cox model takes its predictions as data."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from jointinla.results.prediction import residuals
 from jointinla.results.summaries import statistics
 
 _FOLDS = 5
+_WIDEST = 10  # a standard error, for a term in its own sds
 _CELLS = 24  # of the follow-up by length, and as many by events; the terms are constant in each
 _DRAWS, _CELLS_AT_ONCE = 256, 2**20
 
@@ -103,9 +105,11 @@ class TwoStage(Prognosis):
 
     def _chances(self, known: Landmark, at: Array) -> Iterator[Chances]:
         visits, hazards = {}, [self._hazards[name] for name in known.causes]
+        if at.max() > (end := hazards[0].grid[-1]):
+            raise ArgumentError(f"A Cox model knows no hazard after the end of follow-up, {end:g}. Use earlier times.")
         for name, marker in self._markers.items():
             with naming(name):
-                found = known.observe(name) if name in known.data.given else None
+                found = known.observe(name)
             visits[name] = _visits(*found) if found else marker.visits[:0]
         grid = np.unique(np.concatenate([at, *(own.grid for own in hazards)]).clip(known.time, at.max()))
         grid, rows = np.insert(grid, 0, known.time), [known.current(name) for name in known.causes]
@@ -138,7 +142,12 @@ class _Marker:
             name: TransformedTargetRegressor(make_pipeline(StandardScaler(), own), transformer=StandardScaler())
             for name, own in learners.items()
         }
-        errors = {name: np.mean((cross_val_predict(own, x, y, cv=folds) - y) ** 2) for name, own in scaled.items()}
+        errors = {}
+        for name, own in scaled.items():
+            try:
+                errors[name] = np.mean((cross_val_predict(own, x, y, cv=folds) - y) ** 2)
+            except ValueError as error:
+                raise ArgumentError(f"The learner {name!r} fails on {seen.design.submodel.name!r}: {error}") from error
         self.nmse = (pd.Series(errors, name="nmse") / y.var()).sort_values(kind="stable").rename_axis("learner")
         self._learner = scaled[self.nmse.index[0]].fit(x, y)
 
@@ -172,9 +181,13 @@ class _Cox:
         if np.linalg.matrix_rank(standard := (x - self._centre) / np.where(spread, spread, 1)) < x.shape[1]:
             raise DataError(f"Outcome {self._design.submodel.name!r} has constant or collinear terms. Remove one.")
         # The library counts a row as at risk at its own entry.
-        found = PHReg(own.stop, standard, own.event, entry=np.nextafter(own.start, np.inf)).fit()
-        if not np.isfinite([found.params, found.bse]).all():
-            raise ConvergenceError("The Cox model has no finite estimate. Remove a term, or use ji.fit.")
+        with warnings.catch_warnings(action="ignore"):  # of what is checked next
+            found = PHReg(own.stop, standard, own.event, entry=np.nextafter(own.start, np.inf)).fit()
+            if not (found.bse < _WIDEST).all():
+                raise ConvergenceError(
+                    f"The Cox model of {self._design.submodel.name!r} has no finite estimate, as when a group has no "
+                    "events. Remove a term, or use ji.fit."
+                )
         self.estimates = np.array([found.params, found.bse]) / spread
         noise = np.linalg.cholesky(found.cov_params()) @ even_normals(rng, x.shape[1], _DRAWS)
         self._draws = (found.params[:, None] + noise) / spread[:, None]

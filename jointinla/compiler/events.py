@@ -1,6 +1,6 @@
 """What must hold between a model's times to an event and its other outcomes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -84,3 +84,23 @@ def after_the_event(
         for name, seen in observed.items()
         if name not in events and dataset.time in (rows := seen.rows).table and dataset.subject in rows.table
     }
+
+
+def people_are_rows(observed: Mapping[str, Observations], causes: Sequence[str]) -> bool:
+    """Whether there are no subjects, or they are clusters, whose records are not the spells of one person."""
+    for seen in (observed[name] for name in causes):
+        earlier, later = _successive(seen)
+        if seen.rows.dataset.subject not in seen.rows.table or np.any(later[:, 3] < earlier[:, 0]):
+            return True
+    return False
+
+
+def recurs(seen: Observations) -> bool:
+    return bool(_successive(seen)[0][:, 1].any())
+
+
+def _successive(seen: Observations) -> tuple[Array, Array]:
+    """The pairs of records that follow each other within a subject."""
+    order = np.lexsort([seen.response[:, 3], subjects := subjects_of(seen.rows)])
+    same = np.diff(subjects[order]) == 0
+    return seen.response[order[:-1][same]], seen.response[order[1:][same]]

@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
+from jointinla.compiler.events import subjects_of
 from jointinla.compiler.groups import Group
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.new_data import NewData, given_responses, naming
@@ -43,7 +44,9 @@ class History:
         if not self._read:
             written = some(text(seen.written.node) for seen in compiled.observed.values())
             raise DataError(f"given has no value of any response ({written}). Add one, or leave given= out.")
-        self._personal = {block.group: _is_personal(compiled, block.group) for block in compiled.layout.blocks}
+        self._personal = {
+            block.group: not data.by_row and _is_personal(compiled, block.group) for block in compiled.layout.blocks
+        }
         self._shared: dict[Group, pd.Index] = {}
         self._new: dict[Group, pd.Index] = {}
         for group in self._personal:
@@ -54,7 +57,7 @@ class History:
             new = [
                 level
                 for piece, own in zip(pieces, found, strict=True)
-                for level in ids(piece, _distinct(piece, own < 0))
+                for level in self._keys(piece, _distinct(piece, own < 0))
             ]
             self._new[group] = _index(list(dict.fromkeys(new)))
         self._blocks, source = [], [np.arange(len(compiled.layout.coefficients))]
@@ -79,7 +82,7 @@ class History:
     def new_nodes(self, block: int, piece: Piece, where: Array) -> Array:
         """For some rows, the first node of their level if the history brings it, or -1."""
         group, effects = self._compiled.layout.blocks[block].group, self._blocks[block]
-        found = self._new[group].get_indexer(_index(ids(piece, where)))
+        found = self._new[group].get_indexer(_index(self._keys(piece, where)))
         return np.where(found < 0, -1, effects.start + (len(self._shared[group]) + found) * effects.size)
 
     def unit_of_series(self, piece: Piece) -> Array:
@@ -102,6 +105,12 @@ class History:
     def subjects(self, units: Array) -> pd.Index:
         """The ids of the subjects in some units."""
         return self._data.levels(str(self._data.subject))[np.isin(self._of_subject, units)]
+
+    def _keys(self, piece: Piece, where: Array) -> list[tuple[Any, ...]]:
+        """Of new levels. Survivors are no fair sample of their centre, so from a landmark each has a centre alone."""
+        if not self._landmark:
+            return ids(piece, where)
+        return list(zip(ids(piece, where), subjects_of(piece.rows)[where].tolist(), strict=True))
 
     def _observe(self, name: str) -> Observations | None:
         seen, data = self._compiled.observed[name], self._data
@@ -198,9 +207,11 @@ def ids(piece: Piece, where: Array) -> list[tuple[Any, ...]]:
 
 
 def _distinct(piece: Piece, where: Array) -> Array:
-    """Among some rows, one for each level, in an order that does not depend on theirs."""
+    """Among some rows, one for each level and subject, in an order that does not depend on theirs."""
     assert piece.index is not None
-    codes = np.column_stack([np.asarray(piece.rows.codes(name))[where] for name in piece.index.key])
+    codes = np.column_stack(
+        [*(np.asarray(piece.rows.codes(name)) for name in piece.index.key), subjects_of(piece.rows)]
+    )[where]
     return np.asarray(np.flatnonzero(where)[np.unique(codes, axis=0, return_index=True)[1]])
 
 
@@ -210,8 +221,6 @@ def _index(levels: list[tuple[Any, ...]]) -> pd.Index:
 
 def _is_personal(compiled: CompiledModel, group: Group) -> bool:
     """Whether no level has rows of two subjects."""
-    if compiled.dataset.subject is None:
-        return False
     pairs = [np.zeros((2, 0), int)]
     for seen in compiled.observed.values():
         for piece in seen.pieces:

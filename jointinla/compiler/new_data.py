@@ -28,16 +28,25 @@ class NewData(Dataset):
     """`wanted` and `given` hold a table by outcome. A subject in `given` is new, whatever its id.
 
     With a `landmark`, each time to an event has a table in `given`, and locf() sees nothing later outside `wanted`.
+    With `by_row`, each row of `given` is a subject of its own, and the fit's subjects are only a grouping.
     """
 
     def __init__(
-        self, compiled: CompiledModel, newdata: Any, given: Any, per_subject: Any, landmark: float | None = None
+        self,
+        compiled: CompiledModel,
+        newdata: Any,
+        given: Any,
+        per_subject: Any,
+        landmark: float | None = None,
+        by_row: bool = False,
     ) -> None:
         self.fitted, self.landmark = (fitted := compiled.dataset), np.inf if landmark is None else landmark
         self.wanted, self.given = _by_outcome(compiled, newdata, "newdata"), _by_outcome(compiled, given, "given")
         shared, subject = None if per_subject is None else Table(per_subject, "per_subject", {}), fitted.subject
-        if landmark is not None and not self.wanted and subject is None:
-            subject, self.given = _ROW, {name: _numbered(table) for name, table in self.given.items()}
+        self.by_row = by_row
+        if by_row:
+            numbered = {table: _numbered(table, shared, subject) for table in dict.fromkeys(self.given.values())}
+            self.given, shared, subject = {name: numbered[table] for name, table in self.given.items()}, None, _ROW
         for name in events_of(compiled.observed) if landmark is not None else ():
             if shared is not None and compiled.observed[name].rows.table is fitted.per_subject and not self.wanted:
                 self.given[name] = shared
@@ -144,8 +153,15 @@ def naming(outcome: str) -> Iterator[None]:
         raise DataError(f"Outcome {outcome!r}: {error}{remedy}") from None
 
 
-def _numbered(table: Table) -> Table:
-    return Table(table.to_pandas().assign(**{_ROW: np.arange(len(table))}), table.title, {})
+def _numbered(table: Table, shared: Table | None, subject: str | None) -> Table:
+    frame = table.to_pandas().assign(**{_ROW: np.arange(len(table))})
+    if shared is not None:
+        rows = Rows.of(Dataset([table], shared, subject, None), table)
+        for name in (name for name in shared.names if name not in table):
+            found = rows.locate(name)
+            assert found is not None
+            frame[name] = shared[name].series.array.take(found[1], allow_fill=True)
+    return Table(frame, table.title, {})
 
 
 def _by_outcome(compiled: CompiledModel, data: Any, title: str) -> dict[str, Table]:

@@ -45,7 +45,7 @@ def roles(call: Call) -> tuple[str, dict[str, Node]]:
 def read_records(evaluate: Evaluator, call: Call, rows: Rows) -> Array:
     kind, nodes = roles(call)
     if kind == "interval2":
-        time, until = (_or_nan(evaluate, node, rows) for node in nodes.values())
+        time, until = (or_nan(evaluate, node, rows) for node in nodes.values())
         rows.require(text(call), np.isnan(time) & np.isnan(until), f"{text(call)} is missing")
         status = np.select([np.isnan(time), np.isnan(until), time == until], [LEFT, RIGHT, EVENT], BETWEEN)
         return records(np.where(status == LEFT, until, time), status, np.where(status == BETWEEN, until, 0))
@@ -54,7 +54,7 @@ def read_records(evaluate: Evaluator, call: Call, rows: Rows) -> Array:
     }
     status = _codes(evaluate, nodes["event"], rows, kind) if "event" in nodes else np.full(len(rows), EVENT)
     if kind == "interval":
-        found["until"] = np.where(status == BETWEEN, _or_nan(evaluate, nodes["until"], rows), 0)
+        found["until"] = np.where(status == BETWEEN, or_nan(evaluate, nodes["until"], rows), 0)
     return records(status=np.where(status == RIGHT, LEFT, status) if kind == "left" else status, **found)
 
 
@@ -64,7 +64,7 @@ def as_columns(call: Call, values: Array) -> dict[str, Array]:
     return {text(node): columns[role] for role, node in roles(call)[1].items() if role in columns}
 
 
-def _or_nan(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
+def or_nan(evaluate: Evaluator, node: Node, rows: Rows) -> Array:
     kept, values = rows.present(lambda own: one_number_per_row(evaluate, node, own))
     found = np.full(len(rows), np.nan)
     found[np.isin(rows.positions, kept.positions)] = values

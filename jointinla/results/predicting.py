@@ -9,7 +9,7 @@ import pandas as pd
 
 from jointinla import arguments
 from jointinla.algebra.arrays import Array
-from jointinla.compiler.events import events_of
+from jointinla.compiler.events import events_of, people_are_rows
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.simulation import draw_effects
@@ -68,6 +68,8 @@ class Predicting(Result):
             raise ArgumentError("outcome= must name one or more outcomes, each once.")
         events = events_of(compiled.observed)
         causes = compiled.competing or events * (len(events) == 1)
+        if time is not None and people_are_rows(compiled.observed, causes):
+            raise ArgumentError("landmark= needs subjects who are single people. Fit with subject= as their column.")
         known_then = Landmark(compiled, data, causes) if data and time is not None else None
         return prediction.predict(compiled, self._draws, data, names, effects, kind, known_then)
 

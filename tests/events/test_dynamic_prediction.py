@@ -131,3 +131,41 @@ def test_late_entry_on_the_age_scale_predicts():
     t = np.linspace(3, 5, 50)
     assert found["q025"].item() < np.exp(-np.trapezoid(np.exp(-3 + 0.8 * (0.8 + 0.35 * t)), t)) < found["q975"].item()
     assert fit.accuracy(landmark=61, at=64)["at_risk"].item() == data.query("start <= 61 < stop")["id"].nunique()
+
+
+@pytest.mark.parametrize("subject", [None, "id"])
+def test_a_centre_is_not_judged_by_its_survivors(subject):
+    rng, centre = np.random.default_rng(0), np.arange(600) % 20
+    rates = 0.2 * np.exp(rng.normal(size=20))
+    time = rng.exponential(1 / rates[centre])
+    data = pd.DataFrame({"id": range(600), "centre": centre, "stop": time.clip(max=6), "died": time < 6})
+    fit = ji.fit("event: Surv(stop, died) ~ f(centre)", data, family="exponential", subject=subject)
+    for folds in (None, 3):
+        (row,) = fit.calibration(landmark=2, at=4, groups=1, folds=folds).itertuples()
+        assert row.predicted == pytest.approx(row.observed, abs=0.06 if folds else 0.03)  # twenty centres vary
+    known = fit.survival({"id": range(1000, 1020), "centre": range(20)}, landmark=2, at=4)
+    assert (abs(known["mean"] - np.exp(-2 * rates)) < 3.5 * known["sd"]).all()
+    draws = fit.sample(100_000, seed=0)
+    rate = np.exp(rng.normal(draws["event~Intercept"], draws["sd(event~Intercept|centre)"]))
+    for count in (1, 100):
+        found = fit.survival({"id": range(1000, 1000 + count), "centre": [99] * count}, landmark=2, at=4)["mean"]
+        np.testing.assert_allclose(found, np.average(np.exp(-2 * rate), weights=np.exp(-2 * rate)), atol=0.01)
+
+
+def test_people_who_are_rows_take_their_clusters_columns_and_need_one_order():
+    people = DATA.drop_duplicates("id").assign(centre=lambda own: own["id"] % 8)[["centre", "stop", "status"]]
+    centres = pd.DataFrame({"centre": range(7, -1, -1), "size": range(8)})
+    formula = "a: Surv(stop, status == 1) ~ size + f(centre); b: Surv(stop, status == 2) ~ 1"
+    options = {"family": "exponential", "competing": ["a", "b"]}
+    apart = ji.fit(formula, {"a": people, "b": people}, per_subject=centres, **options)
+    joined = ji.fit(formula, people.assign(size=7 - people["centre"]), **options)
+    pd.testing.assert_frame_equal(*(own.incidence(landmark=2, at=4) for own in (apart, joined)), atol=1e-3)
+    with pytest.raises(ji.DataError, match="cannot be matched"):
+        apart.accuracy({"a": people, "b": people[::-1]}, per_subject=centres, landmark=2, at=4)
+
+
+def test_a_spell_that_begins_later_is_not_read():
+    data = DATA.drop_duplicates("id")
+    fit = ji.fit("Surv(start, stop, status == 1) ~ arm", data, subject="id", family="exponential")
+    spells = pd.DataFrame({"id": 0, "start": [0, 1, 3], "stop": [1, 3, 2], "status": 0, "arm": [0, 1, np.nan]})
+    pd.testing.assert_frame_equal(*(fit.survival(own, landmark=2, at=4) for own in (spells, spells[:2])))

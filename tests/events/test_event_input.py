@@ -165,6 +165,7 @@ def test_what_cannot_be_fitted_is_refused(formula, data, options, messages):
         (lambda fit: fit.accuracy(DATA.drop(columns="stop"), landmark=1, at=2), "Scores need its response"),
         (lambda fit: fit.accuracy(changed("stop", np.nan), landmark=1, at=2), f"id {DIED}"),
         (lambda fit: fit.accuracy(DATA, landmark=1, at=2, folds=2), "splits the fitted subjects"),
+        (lambda fit: fit.accuracy(DATA.assign(t=12 * DATA["t"]), landmark=1, at=2), "one unit and origin"),
         (lambda fit: fit.accuracy(landmark=1, at=2, folds=1), "from 2 to the number of subjects"),
         (lambda fit: fit.predict(DATA, outcome="event"), "Use fit.survival"),
         (lambda fit: fit.predict(DATA, landmark=2), "given="),

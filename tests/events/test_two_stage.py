@@ -8,6 +8,7 @@ from scipy import optimize
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 from trials import JOINT, MARKER, trial
 
 import jointinla as ji
@@ -86,11 +87,18 @@ def test_neither_later_visits_nor_order_nor_units_matter(linear):
         (JOINT + " + f(id)", {}, "or use ji.fit"),
         (JOINT, {"learners": LinearRegression}, "scikit-learn regressor"),
         (JOINT + " + I(2 * arm)", {"learners": LinearRegression()}, "collinear"),
+        (JOINT + " + I(status == 0 & id < 40)", {"learners": LinearRegression()}, "no finite estimate"),
+        (JOINT, {"learners": KNeighborsRegressor(5000)}, "'KNeighborsRegressor' fails on 'y'"),
     ],
 )
 def test_what_two_stages_cannot_do_is_refused(formula, options, message):
     with pytest.raises(ji.Error, match=re.escape(message)):
         ji.two_stage(formula, DATA, time="t", **options)
+
+
+def test_there_is_no_prediction_beyond_the_follow_up(linear):
+    with pytest.raises(ji.ArgumentError, match="end of follow-up, 6"):
+        linear.survival(landmark=2, at=7)
 
 
 def test_a_missing_library_names_the_extra(monkeypatch):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,11 @@ import pandas as pd
 from jointinla import arguments
 from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
-from jointinla.compiler.events import events_of, subjects_of
+from jointinla.compiler.events import events_of, people_are_rows, subjects_of
 from jointinla.compiler.landmarks import Fates, Landmark
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.rows import Rows
-from jointinla.errors import ArgumentError, require_choice, some
+from jointinla.errors import ArgumentError, DataError, require_choice, some
 from jointinla.results.events import censoring
 from jointinla.results.events.courses import Chances
 from jointinla.results.summaries import statistics
@@ -136,10 +137,10 @@ class Prognosis(ABC):
         risks = np.empty((len(fates.people), len(at)))
         for model, rows in self._folds(arguments.count("folds", folds), seed):
             if np.isin(rows[known.causes[0]], known.positions(known.causes[0])).any():
-                own = Landmark(
-                    model.written, _own_data(model.written, self.written, landmark), known.causes, rows, True
-                )
-                risks[np.searchsorted(fates.people, own.fates.people)] = model._risks(own, at, scored)
+                whole = NewData(model.written, None, *self.written.frames({}), landmark, known.data.by_row)
+                with _in_folds():
+                    own = Landmark(model.written, whole, known.causes, rows, at_risk=True)
+                    risks[np.searchsorted(fates.people, own.fates.people)] = model._risks(own, at, scored)
         return fates, np.isin(fates.cause, scored), risks
 
     def _risks(self, known: Landmark, at: Array, causes: list[int]) -> Array:
@@ -150,12 +151,20 @@ class Prognosis(ABC):
         self, given: Any, per_subject: Any, landmark: Any, outcome: str | None, at_risk: bool = False
     ) -> Landmark:
         compiled, time, causes = self.written, arguments.landmark(landmark), _causes(self.written, outcome)
+        by_row = people_are_rows(compiled.observed, causes)
         if given is not None:
-            return Landmark(compiled, NewData(compiled, None, given, per_subject, time), causes, None, at_risk)
+            return Landmark(compiled, NewData(compiled, None, given, per_subject, time, by_row), causes, None, at_risk)
         if per_subject is not None:
             raise ArgumentError("per_subject= describes the subjects of other data. Give those too.")
         rows = {name: seen.rows.positions for name, seen in compiled.observed.items()}
-        return Landmark(compiled, _own_data(compiled, compiled, time), causes, rows, at_risk=True, fitted=True)
+        return Landmark(
+            compiled,
+            NewData(compiled, None, *compiled.frames({}), time, by_row),
+            causes,
+            rows,
+            at_risk=True,
+            fitted=True,
+        )
 
     def _folds(self, count: int, seed: int) -> list[tuple[Prognosis, dict[str, Array]]]:
         """Each fold's fit, and by outcome the fitted rows that it has not seen."""
@@ -172,7 +181,9 @@ class Prognosis(ABC):
                 unseen = {
                     name: seen.rows.keep(fold[subjects_of(seen.rows)] == j) for name, seen in compiled.observed.items()
                 }
-                found.append((self.refit(data, per_subject=shared), {n: own.positions for n, own in unseen.items()}))
+                with _in_folds():
+                    model = self.refit(data, per_subject=shared)
+                found.append((model, {n: own.positions for n, own in unseen.items()}))
             self._refitted.clear()
             self._refitted[key] = found
         return self._refitted[key]
@@ -181,6 +192,14 @@ class Prognosis(ABC):
     def _refitted(self) -> dict[bytes, list[tuple[Prognosis, dict[str, Array]]]]:
         """The latest folds, for the next landmark."""
         return {}
+
+
+@contextmanager
+def _in_folds() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"Without one of the folds: {error} Use more folds, or merge rare levels.") from None
 
 
 def _causes(compiled: CompiledModel, outcome: str | None) -> Sequence[str]:
@@ -203,10 +222,6 @@ def _times(at: Any, landmark: Any) -> Array:
     return times
 
 
-def _own_data(model: CompiledModel, owner: CompiledModel, landmark: float) -> NewData:
-    return NewData(model, None, *owner.frames({}), landmark)
-
-
 def _table(known: Landmark, times: Array, more: dict[str, Sequence[str]], values: Array) -> pd.DataFrame:
     rows, fitted = known.current(known.causes[0]), known.data.fitted
     levels = {"": rows.positions, fitted.time or "time": times} | more
@@ -216,4 +231,4 @@ def _table(known: Landmark, times: Array, more: dict[str, Sequence[str]], values
     numbers = pd.DataFrame(values.reshape(len(grid), -1), columns=statistics.STATISTICS)
     labels = pd.concat([ids, grid], axis=1).rename(columns={taken: f"{taken}_" for taken in numbers})
     table = pd.concat([labels, numbers], axis=1)
-    return table.set_axis(rows.table.index[positions]) if known.by_row else table
+    return table.set_axis(rows.table.index[positions]) if known.data.by_row else table

@@ -44,11 +44,10 @@ class Margin:
 def fit_margins(target: Target, mode: Mode) -> tuple[Margin, ...]:
     """From the log density along each such axis."""
     sds = np.linalg.norm(mode.root, axis=1)
-    inflation = sds**2 * np.sum(np.linalg.inv(mode.root) ** 2, axis=0)
     is_sd = np.array([own.kind == "sd" for own in target.parameters])
     found = (
         _along(target, mode, int(j), sds[j])
-        for j in np.flatnonzero(is_sd & (sds > _LEAST_SD) & (inflation < _MOST_INFLATION))
+        for j in np.flatnonzero(is_sd & (sds > _LEAST_SD) & (mode.inflation < _MOST_INFLATION))
     )
     return tuple(filter(None, found))
 

@@ -40,6 +40,11 @@ class Mode:
         """The Gaussian approximation of the log integral."""
         return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.theta) * np.log(2 * np.pi) / 2)
 
+    @property
+    def inflation(self) -> Array:
+        """Each coordinate's variance, over its variance given the others."""
+        return np.asarray(np.sum(self.root**2, axis=1) * np.sum(np.linalg.inv(self.root) ** 2, axis=0))
+
     def covers(self, theta: Array, sds: float) -> bool:
         return bool(np.linalg.norm(np.linalg.solve(self.root, theta - self.theta)) < sds)
 
@@ -95,8 +100,7 @@ def _other_hills(target: Target, mode: Mode) -> list[Array]:
             "too little about it for a flat prior. Give it an informative one."
         )
     # The other coordinates win back part of a drop, the more so as they are confounded with this one.
-    inflation = np.sum(mode.root**2, axis=1) * np.sum(np.linalg.inv(mode.root) ** 2, axis=0)
-    hints = eased | ((descent < -0.01) & (drops < _TOO_LOW * inflation[walked, None]))
+    hints = eased | ((descent < -0.01) & (drops < _TOO_LOW * mode.inflation[walked, None]))
     return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 

@@ -126,15 +126,18 @@ def _for_hazards(field: GaussianField, small: Marginal | None, report: Report) -
     model = field.model
     records = sum(observation_count(own) for own in model.outcomes if isinstance(own, Piecewise))
     chart_costs_more = not model.effects and model.nodes > _MOST_CHEAP_NODES and records < _MANY_RECORDS
-    if not records or chart_costs_more or not (marginal := small or Marginal.sharing(field)):
+    if not records or chart_costs_more:
+        return None
+    if small:
+        return by_quadrature(small, report)
+    # Where a constraint has a target, the initial nodes do not meet it.
+    if field.constraints.rows[:, [-1]].count_nonzero() or not (plain := Marginal.sharing(field)):
         return None
     try:
-        # Where a constraint has a target, the initial nodes do not meet it.
-        if not (small or field.constraints.rows[:, [-1]].count_nonzero()):
-            small = _charted_at_mode(marginal)
+        charted = _charted_at_mode(plain)
     except ConvergenceError:
         return None
-    return by_quadrature(small, report) if small else None
+    return by_quadrature(charted, report)
 
 
 def _charted_at_mode(plain: Marginal) -> Marginal:

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jointinla.algebra.arrays import Array, gauss_legendre
-from jointinla.errors import ArgumentError
 from jointinla.model.families.base import Defaults, Family, LogDensity, Spread
 from jointinla.model.families.lifetimes import Weibull
 from jointinla.model.families.steps import Penalised, rising
@@ -38,10 +36,7 @@ class SmoothHazard(Penalised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        count = 1 if self.intervals is None else self.intervals
-        count = count if self.cutpoints is None else len(self.cutpoints) - 1
-        if not isinstance(count, Integral) or not 1 <= count <= _MOST_INTERVALS:
-            raise ArgumentError(f"A smooth baseline takes from 1 to {_MOST_INTERVALS} intervals, not {count!r}.")
+        self._require_intervals("A smooth baseline", 1, _MOST_INTERVALS)
 
     def adapted(self, y: Array) -> Family:
         if self.cutpoints or not len(events := y[y[:, 1] == EVENT, 0]):

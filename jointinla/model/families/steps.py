@@ -62,6 +62,11 @@ class Penalised(Exponential):
             f'This cannot allow for the baseline hazard of {self.name}. Use kind="link", or fit.predict.'
         )
 
+    def _require_intervals(self, what: str, least: int, most: int) -> None:
+        count = self.intervals if self.cutpoints is None else len(self.cutpoints) - 1
+        if count is not None and not (isinstance(count, Integral) and least <= count <= most):
+            raise ArgumentError(f"{what} takes from {least} to {most} intervals, not {count!r}.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Coxph(Penalised):
@@ -75,10 +80,7 @@ class Coxph(Penalised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        count = _USUAL_INTERVALS if self.intervals is None else self.intervals
-        count = count if self.cutpoints is None else len(self.cutpoints) - 1
-        if not isinstance(count, Integral) or not 2 <= count <= _MOST_INTERVALS:
-            raise ArgumentError(f"A baseline hazard takes from 2 to {_MOST_INTERVALS} intervals, not {count!r}.")
+        self._require_intervals("A baseline hazard", 2, _MOST_INTERVALS)
 
     def adapted(self, y: Array) -> Family:
         even = np.linspace(0, y[:, 0].max(), (self.intervals or _USUAL_INTERVALS) + 1)

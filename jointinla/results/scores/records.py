@@ -22,12 +22,11 @@ def score_records(
     compiled: CompiledModel, outcome: Piecewise, posterior: Posterior, refits: leave_out.Refits, latent: Draws
 ) -> Scores:
     count, scalars = len(outcome.records.response), compiled.model.scalar_values(latent.theta)
-    found = np.empty((4, count))
+    found, at_mode = np.empty((4, count)), compiled.model.scalar_values(posterior.mode[:, None])
     for rows in record_chunks(outcome, scalars.shape[1]):
         own = outcome.of_records(rows)
         logs = own.by_record(own.log_density(predictor := own.predictor(latent.nodes, scalars), scalars))
-        means = predictor.mean(axis=1, keepdims=True), compiled.model.scalar_values(posterior.mode[:, None])
-        plugged = own.by_record(own.log_density(*means))[:, 0]
+        plugged = own.by_record(own.log_density(predictor.mean(axis=1, keepdims=True), at_mode))[:, 0]
         found[:, rows] = plugged, logs.mean(axis=1), logs.var(axis=1), special.logsumexp(logs, 1, 1 / logs.shape[1])
     plugged, mean, p_waic, fit = found
     p_dic = 2 * (plugged - mean)

@@ -7,6 +7,7 @@ from jointinla import datasets, plot
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
+from jointinla.engines.ml import ML
 from jointinla.engines.posterior import Engine, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
 from jointinla.fitting import fit
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "INLA",
+    "ML",
     "AccuracyWarning",
     "ArgumentError",
     "Bernoulli",

@@ -14,14 +14,16 @@ from jointinla.algebra.simd.compiled import on_first_compile
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
+from jointinla.engines.ml import ML
 from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.model.model import Model
 from jointinla.results.events.integration import checked_against_finer
 from jointinla.results.fit import Fit
+from jointinla.results.likelihood import LikelihoodFit
 from jointinla.threads import serial_blas
 
-ENGINES = {"inla": INLA}
+ENGINES: dict[str, type[Engine]] = {"inla": INLA, "ml": ML}
 _QUIET_SECONDS = 5.0
 _MOST_FITS = 4
 _ROUGH_HAZARD = "A hazard changes too abruptly to be integrated. Write a step in time with start-stop rows or locf()."
@@ -106,7 +108,7 @@ def checked(compiled: Any, posterior: Posterior, depth: int = 1) -> Fit:
     """The fit, with a warning for the caller, `depth` calls up, if it failed a check."""
     if not posterior.diagnostics.ok:
         warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=depth + 2)
-    return Fit(compiled, posterior)
+    return (LikelihoodFit if posterior.maximum else Fit)(compiled, posterior)
 
 
 @serial_blas

@@ -50,21 +50,29 @@ class Weighing(NamedTuple):
 
 
 class GaussianField:
-    def __init__(self, model: Model) -> None:
-        self.model, self.basis = model, working_basis(model)
-        gram = reduce_rows(model, self.basis)
+    """Without `priors`, the coefficients' density is 1 in the user's units, and so is that of theta."""
+
+    def __init__(self, model: Model, priors: bool = True) -> None:
+        self.model, self.basis, self.priors = model, working_basis(model), priors
+        gram = reduce_rows(model, self.basis, priors)
         terms = [term.forms() for term in model.terms]
         self.constraints = _constraints(model, self.basis)
         self.forms, self._monomials = Forms.join([gram.forms, *terms]), Monomials(gram.powers)
         self._splits = np.cumsum([gram.forms.count, *(term.count for term in terms)])[:-1]
         self.first_prior = gram.forms.count  # the terms' own forms start here
         self._rows = np.zeros(len(model.scalars))  # the number of rows that each scalar is the sigma of
-        self._log_constant = model.coefficients.log_normaliser + np.log(np.abs(np.diag(model.coefficients.basis))).sum()
+        self.log_volume = np.log(np.abs(np.diag(model.coefficients.basis))).sum()  # of a unit of working coefficients
+        self._log_constant = priors * model.coefficients.log_normaliser + self.log_volume
         for outcome in model.outcomes:
             if outcome.gaussian and isinstance(outcome.family, Gaussian):
                 self._rows[outcome.scalars[0]] += len(outcome.response)
                 self._log_constant += outcome.family.log_jacobian(outcome.response).sum()
         self._log_constant += (model.nodes - self._rows.sum()) * LOG_2PI / 2
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether a constraint has one, so that nodes at zero do not meet it."""
+        return bool(self.constraints.rows[:, [-1]].count_nonzero())
 
     def to_user(self, theta: Array, working: Array, nodes: Array | slice = slice(None)) -> Array:
         """Of some nodes, which start with the coefficients and hold whole levels."""
@@ -78,9 +86,9 @@ class GaussianField:
 
     def weigh(self, theta: Array) -> Weighing:
         model, values = self.model, self.model.scalar_values(theta)
-        priors = [model.scalars[j].log_prior(values[j]) for j in model.free_scalars]
-        densities = [block.density(own) for block, own in model.by_block(theta)]
-        of_fields = [field.density(values, model.scalars) for field in model.fields]
+        priors = [model.scalars[j].log_prior(values[j]) if self.priors else (0.0, 0.0) for j in model.free_scalars]
+        densities = [block.density(own, self.priors) for block, own in model.by_block(theta)]
+        of_fields = [field.density(values, model.scalars, self.priors) for field in model.fields]
         sigmas = np.flatnonzero(self._rows)
         log_constant = self._log_constant - self._rows[sigmas] @ np.log(values[sigmas])
         log_constant += sum(density for density, _ in priors) + sum(density.log_constant for density in densities)

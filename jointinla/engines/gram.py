@@ -39,10 +39,11 @@ def working_basis(model: Model, inverse: bool = False) -> sparse.csr_array:
     return sparse.csr_array(arrays, (model.nodes, model.nodes))
 
 
-def reduce_rows(model: Model, basis: sparse.csr_array) -> Gram:
+def reduce_rows(model: Model, basis: sparse.csr_array, with_prior: bool) -> Gram:
     groups = [(own.parts, own.working, own.scalars) for own in model.outcomes if own.gaussian]
-    prior = model.coefficients.prior
-    groups.append((prior, np.zeros(len(prior[0].offset)), ()))
+    if with_prior or not groups:
+        prior = model.coefficients.prior if with_prior else (Part((), sparse.csr_array((0, model.nodes)), np.zeros(0)),)
+        groups.append((prior, np.zeros(len(prior[0].offset)), ()))
     forms, powers = [], []
     for parts, response, sigma in groups:
         factors, rows = residuals(model, basis, parts, response)

@@ -146,6 +146,16 @@ class Diagnostics:
 
 
 @dataclass(frozen=True, eq=False)
+class Maximum:
+    """What maximum likelihood has in place of a posterior, which is then the one point of its estimate."""
+
+    log_likelihood: float
+    restricted: bool  # whether the coefficients are integrated out of it
+    table: Array  # for each parameter: its estimate, standard error and the limits of its 95% interval
+    spread: Callable[[], Posterior]  # draws from the estimate's large-sample law
+
+
+@dataclass(frozen=True, eq=False)
 class Posterior:
     """The latent field is a mixture over `points` of its conditional distribution.
 
@@ -160,6 +170,7 @@ class Posterior:
     diagnostics: Diagnostics
     log_evidence: float = math.nan  # log p(y), where a flat prior has density 1
     peak: Array | None = None  # the mode of theta
+    maximum: Maximum | None = None
 
     @property
     def mode(self) -> Array:

@@ -96,30 +96,33 @@ class Effects:
         """The estimated standard deviations and correlations."""
         return sds_and_correlations(self.root(theta))[self.free]
 
-    def density(self, theta: Array) -> Density:
+    def density(self, theta: Array, with_prior: bool = True) -> Density:
         size, (row, column) = self.size, self._lower
         cholesky = self._cholesky(theta)
         inverse = invert_lower(cholesky.lower)
         precision = product(transpose(inverse), inverse)
-        rest, rest_gradient = self.prior.rest(
-            transform(self.basis, cholesky.lower),
-            lambda: transpose(transform(self._inverse_basis.T, transpose(inverse))),
-        )
         # The log determinant and the log Jacobian are both linear in the log sds and the log sechs.
-        det_power = 2 * self.prior.det_power - self.levels
-        sd_power, sech_power = det_power + size + 1, det_power + size - self._pairs[1]
-        log_constant = rest + sd_power * cholesky.log_sd.sum(axis=0) + sech_power @ np.log(cholesky.sech)
-        log_constant += size * (math.log(2) - self.levels * LOG_2PI / 2)
-        log_constant += (2 * self.prior.det_power + size + 1) * np.log(np.diag(self.basis)).sum()
+        sd_power, sech_power = -1.0 * self.levels, np.full(len(cholesky.sech), -1.0 * self.levels)
+        log_constant, rest = -size * self.levels * LOG_2PI / 2, None
+        if with_prior:
+            rest = self.prior.rest(
+                transform(self.basis, cholesky.lower),
+                lambda: transpose(transform(self._inverse_basis.T, transpose(inverse))),
+            )
+            power = 2 * self.prior.det_power + size + 1
+            sd_power, sech_power = sd_power + power, sech_power + power - 1 - self._pairs[1]
+            log_constant += rest[0] + size * math.log(2) + power * np.log(np.diag(self.basis)).sum()
+        log_constant += sd_power * cholesky.log_sd.sum(axis=0) + sech_power @ np.log(cholesky.sech)
 
         def gradient(of_weights: Array) -> Array:
             twice = np.empty_like(precision)
             twice[row, column] = twice[column, row] = of_weights * np.where(row == column, 2, 1)[:, None]
-            of_lower = transform(self.basis.T, rest_gradient()) - product(precision, product(twice, transpose(inverse)))
+            of_prior = transform(self.basis.T, rest[1]()) if rest else 0.0
+            of_lower = of_prior - product(precision, product(twice, transpose(inverse)))
             of_log_sd, of_angle = cholesky.pull_back(of_lower)
             return np.concatenate([of_log_sd + sd_power, of_angle - sech_power[:, None] * cholesky.tanh])[self.free]
 
-        return Density(precision[row, column], log_constant, gradient)
+        return Density(precision[row, column], np.asarray(log_constant), gradient)
 
     def _cholesky(self, theta: Array) -> _Cholesky:
         coordinates = np.repeat(self.held[:, None], theta.shape[1], axis=1)

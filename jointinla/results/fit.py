@@ -69,8 +69,7 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
         """For one unit more of each term of a proportional hazard, and of each marker that it copies."""
         labels = proportional.ratio_labels(self.written)
         with np.errstate(over="ignore", invalid="ignore"):
-            draws = np.exp(self.sample(_RATIO_DRAWS, seed=0)[labels])
-            return proportional.ratios(self._summary.loc[labels], draws.mean(), draws.std())
+            return proportional.ratios(self._summary.loc[labels], *self._ratio_moments(labels))
 
     def baseline_hazard(self, at: Any) -> pd.DataFrame:
         """A row for each proportional hazard, stratum and time, with all terms at zero but the intercept."""
@@ -180,14 +179,19 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
 
     def __repr__(self) -> str:
         tables = [f"{title}\n{table.to_string(float_format=number)}" for title, table in self._sections()]
-        return "\n\n".join([self.model.description(), *tables, repr(self.diagnostics)])
+        return "\n\n".join([self.model.description(), *tables, self._closing()])
 
     def _repr_html_(self) -> str:
         tables = [f"<h4>{title}</h4>{table.to_html(float_format=number)}" for title, table in self._sections()]
-        before, after = (
-            f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), repr(self.diagnostics))
-        )
+        before, after = (f"<pre>{html.escape(part)}</pre>" for part in (self.model.description(), self._closing()))
         return "".join([before, *tables, after])
+
+    def _closing(self) -> str:
+        return repr(self.diagnostics)
+
+    def _ratio_moments(self, labels: list[str]) -> tuple[pd.Series, pd.Series]:
+        draws = np.exp(self.sample(_RATIO_DRAWS, seed=0)[labels])
+        return draws.mean(), draws.std()
 
     def _chances(self, known: Landmark, at: Array) -> Iterator[courses.Chances]:
         draws = int(np.clip(_EVENT_CELLS // len(known.current(known.causes[0])) // 64 * 64, *_EVENT_DRAWS))

@@ -19,9 +19,9 @@ from jointinla.engines.field import GaussianField
 from jointinla.engines.inla import hamiltonian, importance
 from jointinla.engines.inla.accuracy import Assessment
 from jointinla.engines.inla.margins import fit_margins
-from jointinla.engines.inla.mode import Mode, find_modes
 from jointinla.engines.inla.warp import Warp, fit_warp
 from jointinla.engines.laplace import Laplace
+from jointinla.engines.mode import Mode, find_modes
 from jointinla.engines.posterior import Points
 from jointinla.model.parameters import Parameter
 from jointinla.results.summaries.statistics import STATISTICS, of_draws, of_mixture

@@ -7,11 +7,11 @@ import numpy as np
 
 from jointinla.algebra.arrays import Array
 from jointinla.engines.inla.margins import fit_margins
-from jointinla.engines.inla.mode import Mode
 from jointinla.engines.inla.surrogate import Surrogate, fit_surrogate
-from jointinla.engines.inla.target import Target
 from jointinla.engines.inla.warp import fit_warp
+from jointinla.engines.mode import Mode
 from jointinla.engines.posterior import Moments, Report
+from jointinla.engines.target import Target
 
 _EXPENSIVE = 3e-5  # seconds for one theta, above which a surrogate is tried
 _DF = 10  # of the Student t laws that divide the posterior: their border is soft

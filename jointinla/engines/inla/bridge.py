@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import expit
 
 from jointinla.engines import lattice
-from jointinla.engines.inla.target import Target
 from jointinla.engines.posterior import Points
+from jointinla.engines.target import Target
 from jointinla.model.priors import LOG_2PI
 
 _DRAWS = 2048

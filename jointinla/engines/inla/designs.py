@@ -6,9 +6,9 @@ from scipy.special import chdtri
 from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
 from jointinla.engines.inla.accuracy import Integration
-from jointinla.engines.inla.mode import Mode
-from jointinla.engines.inla.target import Target
+from jointinla.engines.mode import Mode
 from jointinla.engines.posterior import Points
+from jointinla.engines.target import Target
 from jointinla.errors import ArgumentError
 
 _DRAWS = 4096

@@ -10,8 +10,8 @@ import numpy as np
 from jointinla.algebra.arrays import Array
 from jointinla.engines.inla import bridge
 from jointinla.engines.inla.accuracy import Assessment, Integration
-from jointinla.engines.inla.target import Target
 from jointinla.engines.posterior import Points, Report
+from jointinla.engines.target import Target
 
 _WINDOWS, _WINDOW = 4, 4  # of warm-up, in iterations
 _LEAST_DRAWS = 3_000

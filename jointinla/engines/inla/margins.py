@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from jointinla.algebra.arrays import Array
-from jointinla.engines.inla.mode import Mode
-from jointinla.engines.inla.target import Target
+from jointinla.engines.mode import Mode
+from jointinla.engines.target import Target
 
 _LEAST_SD, _MOST_INFLATION = 0.25, 1.5  # of a coordinate, and of its variance by the others
 _STEPS = np.sinh(np.linspace(-3.1, 3.1, 32))

@@ -13,9 +13,8 @@ from jointinla.engines.inla.basins import Basin
 from jointinla.engines.inla.designs import DESIGNS
 from jointinla.engines.inla.hamiltonian import hamiltonian_sample
 from jointinla.engines.inla.importance import importance_sample
-from jointinla.engines.inla.mode import Mode, climb, find_modes, polish
-from jointinla.engines.inla.target import Section, Target
 from jointinla.engines.laplace import Laplace
+from jointinla.engines.mode import Mode, climb, find_modes, polish
 from jointinla.engines.posterior import Check, Diagnostics, Moments, Points, Posterior, Report
 from jointinla.engines.quadrature import refinement
 from jointinla.engines.quadrature.charts import Whitened
@@ -26,6 +25,7 @@ from jointinla.engines.sites.newton import Newton
 from jointinla.engines.sites.propagation import Propagation
 from jointinla.engines.sites.step import SiteLaplace
 from jointinla.engines.sites.strategies import STRATEGIES, adaptive
+from jointinla.engines.target import Section, Target
 from jointinla.errors import ConvergenceError
 from jointinla.model.piecewise import Piecewise, observation_count
 
@@ -130,8 +130,7 @@ def _for_hazards(field: GaussianField, small: Marginal | None, report: Report) -
         return None
     if small:
         return by_quadrature(small, report)
-    # Where a constraint has a target, the initial nodes do not meet it.
-    if field.constraints.rows[:, [-1]].count_nonzero() or not (plain := Marginal.sharing(field)):
+    if field.has_targets or not (plain := Marginal.sharing(field)):
         return None
     try:
         charted = _charted_at_mode(plain)

@@ -12,7 +12,7 @@ import numpy as np
 from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice, weighted
 from jointinla.engines.inla.margins import Margin
-from jointinla.engines.inla.mode import Mode
+from jointinla.engines.mode import Mode
 from jointinla.engines.posterior import Points, Report
 
 Gradient = Callable[[Array], tuple[Array, Array]]  # a log density and its gradient

@@ -40,12 +40,15 @@ class Whitened(Plain):
     """For shared random effects, whose spread changes with theta: nearly standard normal at every theta.
 
     The data's curvature is measured once, at a central state. The coordinates span what the constraints leave.
+    Coefficients without a prior are not integrated over: their coordinates come last, and have no Jacobian.
     """
 
     def __init__(self, field: GaussianField, shared: Array, state: Array, gradient: Gradient) -> None:
         theta, self._centre = np.split(state, [len(state) - len(shared)])
         rows = field.constraints.rows[:, shared].toarray()
-        self._axes = axes = free_axes(field, shared)
+        held = 0 if field.priors else len(field.model.coefficients.parameters)
+        self._axes = axes = np.roll(linalg.block_diag(np.eye(held), free_axes(field, shared[held:])), -held, axis=1)
+        self.integrated = np.arange(axes.shape[1]) < axes.shape[1] - held
         self._log_volume = -np.linalg.slogdet(rows @ rows.T)[1] / 2
         super().__init__(theta, size := axes.shape[1])
         self.cost = 1e-5 + 3e-10 * size**3
@@ -76,7 +79,8 @@ class Whitened(Plain):
         def pull_back(slope: Array) -> tuple[Array, Array]:
             of_z = _times(whitener, slope.T @ self._axes)
             of_mean = _times(whitener.mT, of_z)
-            of_root = (np.tri(size) - np.eye(size) / 2) * z.T[:, :, None] * of_z[:, None] + np.eye(size) / 2
+            of_root = (np.tri(size) - np.eye(size) / 2) * z.T[:, :, None] * of_z[:, None]
+            of_root += np.diag(self.integrated) / 2
             of_precision = whitener.mT @ of_root @ whitener + of_mean[:, :, None] * mean[:, None]
             of_weights = np.zeros_like(weights)
             of_weights[self._forms] = -np.tensordot(self._squares, of_precision, ((1, 2), (1, 2)))
@@ -84,7 +88,7 @@ class Whitened(Plain):
             return of_z.T, of_weights
 
         nodes = self._centre[:, None] + self._axes @ (mean + _times(whitener.mT, z.T)).T
-        log_jacobian = self._log_volume + np.log(np.einsum("bii->bi", whitener)).sum(axis=1)
+        log_jacobian = self._log_volume + np.log(np.einsum("bii->bi", whitener)) @ self.integrated
         return Placed(nodes, np.where(usable, log_jacobian, -np.inf), pull_back)
 
 

@@ -68,6 +68,12 @@ class Integrator:
         other._set_levels(levels)
         return other
 
+    def by_gauss_hermite(self, nodes: int) -> Self:
+        """With that rule in place of the levels', and placed exactly, so that differences of gradients are smooth."""
+        other = copy.copy(self)
+        other._set_rules(rules.gauss_hermite(self.rank, nodes), _TIGHT)
+        return other
+
     def alike(self) -> Self:
         """With the same variant of its rule for every block, so that equal blocks get equal answers."""
         other = copy.copy(self)
@@ -110,9 +116,8 @@ class Integrator:
         chunks = np.append(np.searchsorted(spent, spent[-1] * np.arange(count) / count), len(blocks))
         total = np.zeros(self.blocks.count, np.int64)
         total[blocks] = np.repeat(np.arange(count), np.diff(chunks)) if chosen is None else np.arange(len(blocks))
-        tolerance = _TIGHT if (self.levels == rules.LAPLACE).all() else _LOOSE
         omitted = np.full(self.blocks.count, -1) if omitted is None else omitted
-        job = kernel.Job(task, reading, blocks, chunks, total, omitted, tolerance, self._start)
+        job = kernel.Job(task, reading, blocks, chunks, total, omitted, self._mode_tolerance, self._start)
 
         packed, lines, slots = lanes.pack(factors.prod(axis=0)), layout.first_line[-1], readings.SLOTS[reading]
         totals = lanes.allocate(len(packed), count if chosen is None else len(blocks))
@@ -145,7 +150,11 @@ class Integrator:
 
     def _set_levels(self, levels: Array | int) -> None:
         self.levels = np.minimum(levels, self.top)
-        self._rules, layout = rules.tabulate(self.rank, self.levels, self._variants), self.plan.layout
+        tolerance = _TIGHT if (self.levels == rules.LAPLACE).all() else _LOOSE
+        self._set_rules(rules.tabulate(self.rank, self.levels, self._variants), tolerance)
+
+    def _set_rules(self, own: rules.Rules, mode_tolerance: float) -> None:
+        self._rules, self._mode_tolerance, layout = own, mode_tolerance, self.plan.layout
         effort = self._effort[VALUE] * self.points + _NEWTON_STEPS * self._effort[NEWTON] * (self.rank > 0)
         effort = effort + 2.0 * np.diff(layout.entries.start) + layout.size**2 * layout.height
         self._costs = _SECONDS_PER_EFFORT * effort

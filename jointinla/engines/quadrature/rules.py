@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import roots_hermitenorm
 
 from jointinla.algebra.arrays import Array
 from jointinla.engines import lattice
@@ -54,7 +55,15 @@ def for_one_block(dimensions: Array, levels: Array) -> Array:
 def tabulate(dimensions: Array, levels: Array, variants: Array) -> Rules:
     shape = dimensions.max() + 1, levels.max() + 1, VARIANTS
     keys, index = np.unique(np.ravel_multi_index((dimensions, levels, variants), shape), return_inverse=True)
-    tables = [table(*key) for key in np.transpose(np.unravel_index(keys, shape)).tolist()]
+    return _joined([table(*key) for key in np.transpose(np.unravel_index(keys, shape)).tolist()], index)
+
+
+def gauss_hermite(dimensions: Array, nodes: int) -> Rules:
+    """The classical rule, with so many nodes along each axis."""
+    return _joined([_central_first(*_hermite(own, nodes)) for own in range(dimensions.max() + 1)], dimensions)
+
+
+def _joined(tables: list[Array], index: Array) -> Rules:
     starts, counts = np.cumsum([0, *(own.size for own in tables)]), np.array([len(own) for own in tables])
     return Rules(starts[index], counts[index], np.concatenate([own.ravel() for own in tables]))
 
@@ -64,16 +73,21 @@ def table(dimensions: int, level: int, variant: int) -> Array:
     if level == LAPLACE:
         return np.zeros((1, dimensions + 1))
     if dimensions > _MOST_GRID:
-        z, log_weights = _scattered(dimensions, level, variant)
-    else:
-        z, log_weights = _hermite(dimensions) if level == NEARLY_NORMAL else _grid(dimensions, level, variant)
+        return _central_first(*_scattered(dimensions, level, variant))
+    return _central_first(*(_hermite(dimensions, 3) if level == NEARLY_NORMAL else _grid(dimensions, level, variant)))
+
+
+def _central_first(z: Array, log_weights: Array) -> Array:
     return np.vstack([z, log_weights]).T[np.argsort(np.sum(z * z, axis=0), kind="stable")]
 
 
-def _hermite(dimensions: int) -> tuple[Array, Array]:
-    """Gauss-Hermite with three points along each axis."""
-    z = np.sqrt(3) * (np.indices((3,) * dimensions).reshape(dimensions, -1) - 1)
-    return z, np.sum(np.log(np.where(z, 1 / 6, 2 / 3)) + z * z / 2, axis=0)
+@cache
+def _hermite(dimensions: int, nodes: int) -> tuple[Array, Array]:
+    """A product of Gauss-Hermite rules, without its far corners."""
+    line, weights = roots_hermitenorm(nodes)
+    cells = np.indices((nodes,) * dimensions).reshape(dimensions, nodes**dimensions)
+    cells = cells[:, np.linalg.norm(line[cells], axis=0) <= max(line[-1], _FIRST_REACH)]
+    return line[cells], np.sum((np.log(weights) + (line * line - LOG_2PI) / 2)[cells], axis=0)
 
 
 def _grid(dimensions: int, level: int, variant: int) -> tuple[Array, Array]:

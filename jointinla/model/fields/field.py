@@ -73,7 +73,7 @@ class Field:
         pins = np.add.outer(main.size * np.arange(self.copies), main.structure.pins).ravel()
         return Constraints(sparse.hstack([rows, targets], format="csr"), pins if rows.shape[0] else pins[:0])
 
-    def density(self, scalar_values: Array, scalars: Sequence[Scalar]) -> Density:
+    def density(self, scalar_values: Array, scalars: Sequence[Scalar], with_prior: bool = True) -> Density:
         """Its gradient is with respect to the values of all the scalars."""
 
         def gradient(of_weights: Array) -> Array:
@@ -81,12 +81,12 @@ class Field:
             for j in free:
                 step = _STEP * scalars[j].slope(scalar_values[j]) * np.eye(len(scalars))[:, [j]]
                 ends = np.hstack([scalar_values + step, scalar_values - step])
-                (up, down), (high, low) = (np.split(own, 2, axis=-1) for own in self._weigh(ends))
+                (up, down), (high, low) = (np.split(own, 2, axis=-1) for own in self._weigh(ends, with_prior))
                 change = np.einsum("fb,fb->b", of_weights, up - down) + high - low
                 found[j] = change / np.subtract(*np.split(ends[j], 2))
             return found
 
-        return Density(*self._weigh(scalar_values), gradient)
+        return Density(*self._weigh(scalar_values, with_prior), gradient)
 
     def draw(self, scalar_values: Array, rng: np.random.Generator) -> Array:
         """From the prior, which must be `proper`: the user's nodes, for each column of values."""
@@ -126,11 +126,11 @@ class Field:
         back = 2 * sparse.eye_array(self.group.size) - self.group.structure.basis
         return [sparse.csr_array(back.T @ own @ back) for own in self.group.matrices]
 
-    def _weigh(self, scalar_values: Array) -> tuple[Array, Array]:
+    def _weigh(self, scalar_values: Array, with_prior: bool = False) -> tuple[Array, Array]:
         """The forms' weights, and the log constant."""
         main, own = self.main, self.main.own(scalar_values)
         weights, (log_det, least), rank = main.weights(own), main.log_det_and_least(own), main.rank
-        log_prior = main.structure.log_prior(own)
+        log_prior = main.structure.log_prior(own) if with_prior else 0.0
         if self.group is not None:
             of_group = self.group.weights(own := self.group.own(scalar_values))
             weights = (of_group[:, None] * weights).reshape(-1, weights.shape[1])

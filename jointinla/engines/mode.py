@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jointinla.algebra.arrays import Array
-from jointinla.engines.inla.target import Target
+from jointinla.engines.target import Target
 from jointinla.errors import ConvergenceError, some
 
 _MOST_STEPS = 200
@@ -47,6 +47,10 @@ class Mode:
 
     def covers(self, theta: Array, sds: float) -> bool:
         return bool(np.linalg.norm(np.linalg.solve(self.root, theta - self.theta)) < sds)
+
+
+class RanAway(ConvergenceError):
+    labels: str  # of the parameters that moved most
 
 
 def find_modes(target: Target) -> list[Mode]:
@@ -104,9 +108,10 @@ def _other_hills(target: Target, mode: Mode) -> list[Array]:
     return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 
-def climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
+def climb(target: Target, theta: Array, guess: Array | None = None, difference: float | None = None) -> Mode:
+    """`difference` is in sds, for a gradient that is smoother than its tolerance suggests."""
     root = 0.1 * np.eye(len(theta)) if guess is None else guess
-    start, difference = theta, _DIFFERENCE * np.sqrt(target.tolerance)
+    start, difference = theta, difference or _DIFFERENCE * np.sqrt(target.tolerance)
     _, log_density, slopes = _survey(target, theta[:, None], difference * root)
     for _ in range(_MOST_STEPS):
         if not np.isfinite(log_density).all():
@@ -136,11 +141,13 @@ def climb(target: Target, theta: Array, guess: Array | None = None) -> Mode:
         theta, log_density, slopes = _survey(target, trials[:, [heights.argmax()]], difference * root)
     moved = np.abs(theta - start)
     labels = _labels(target, np.flatnonzero(moved >= moved.max() / 2))
-    raise ConvergenceError(
+    error = RanAway(
         f"The search for the posterior's mode did not converge; it ran away in {labels}. This happens when the "
         "terms fit an outcome exactly, or when flat priors leave a parameter undetermined. Simplify the model, or "
         "give these parameters informative priors."
     )
+    error.labels = labels
+    raise error
 
 
 def _survey(target: Target, centres: Array, offsets: Array) -> tuple[Array, Array, Array]:

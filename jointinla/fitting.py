@@ -15,12 +15,12 @@ from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
 from jointinla.engines.ml import ML
-from jointinla.engines.posterior import Diagnostics, Engine, Posterior, Report
+from jointinla.engines.posterior import Engine, Posterior, Report
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.model.model import Model
 from jointinla.results.events.integration import checked_against_finer
 from jointinla.results.fit import Fit
-from jointinla.results.likelihood import LikelihoodFit
+from jointinla.results.likelihood import LikelihoodFit, likelihood_notes, require_estimable
 from jointinla.threads import serial_blas
 
 ENGINES: dict[str, type[Engine]] = {"inla": INLA, "ml": ML}
@@ -64,7 +64,7 @@ def fit(
     priors: priors by label, with `*` as a wildcard, such as `{"y~*": "normal(0, 10)"}`.
     default_priors: "auto", which scale with the data, or "rinla", which are R-INLA's.
     missing: what a missing covariate beside an observed response does: "raise" an error, or "drop" the row.
-    engine: "inla", a configured `INLA(...)`, or any object with the `Engine` protocol.
+    engine: "inla", "ml" or "mcmc"; a configured `INLA(...)`, `ML(...)` or `MCMC(...)`; or any `Engine`.
     env: values and functions that the formula may use.
     progress: whether to print stages to standard error; by default only once a fit has run for five seconds.
         False also silences the notice that a first run is compiling.
@@ -72,8 +72,11 @@ def fit(
     engine = read_engine(engine)
     options: dict[str, Any] = {"family": family, "time": time, "subject": subject, "competing": competing}
     options |= {"priors": priors, "default_priors": default_priors, "missing": missing, "env": env}
-    compiled, posterior = _refined(engine, build(formula, data, per_subject=per_subject, **options), progress)
-    result = checked(compiled, replace(posterior, diagnostics=_with_separation(posterior.diagnostics, compiled)))
+    compiled = build(formula, data, per_subject=per_subject, **options)
+    if isinstance(engine, ML):
+        require_estimable(compiled)
+    compiled, posterior = _refined(engine, compiled, progress)
+    result = checked(compiled, _with_notes(posterior, compiled))
     kept = {name: copy(own) for name, own in options.items()}
     result.refit = partial(fit, formula, engine=engine, progress=progress, **kept)
     return result
@@ -112,17 +115,19 @@ def checked(compiled: Any, posterior: Posterior, depth: int = 1) -> Fit:
 
 
 @serial_blas
-def _with_separation(diagnostics: Diagnostics, compiled: CompiledModel) -> Diagnostics:
-    """Add what the data alone show, whichever engine ran."""
-    shares, notes = {}, []
+def _with_notes(posterior: Posterior, compiled: CompiledModel) -> Posterior:
+    """Add what the model alone shows, whichever engine ran."""
+    shares, notes, diagnostics = {}, [], posterior.diagnostics
     for name, seen in compiled.observed.items():
         if (share := seen.constant_share()) is not None:
             shares[name] = share
             ends = "always lowest or always highest" if seen.ends.max() > 0 else "always lowest"
             notes.append(f"{name}: {share:.1%} of subjects have a constant response ({ends}).")
         if seen.separation:
-            notes.append(f"{name}: {seen.describe_separation(seen.separation)}. Only the priors bound that effect.")
-    return replace(diagnostics, notes=(*notes, *diagnostics.notes), constant_share=shares)
+            bound = "Nothing bounds" if posterior.maximum else "Only the priors bound"
+            notes.append(f"{name}: {seen.describe_separation(seen.separation)}. {bound} that effect.")
+    notes += [*diagnostics.notes, *(likelihood_notes(compiled) if posterior.maximum else ())]
+    return replace(posterior, diagnostics=replace(diagnostics, notes=tuple(notes), constant_share=shares))
 
 
 def read_engine(given: str | Engine) -> Engine:

@@ -108,12 +108,14 @@ def _other_hills(target: Target, mode: Mode) -> list[Array]:
     return [walks[:, j, np.where(own, descent[j], np.inf).argmin()] for j, own in enumerate(hints) if own.any()]
 
 
-def climb(target: Target, theta: Array, guess: Array | None = None, difference: float | None = None) -> Mode:
+def climb(
+    target: Target, theta: Array, guess: Array | None = None, difference: float | None = None, steps: int = _MOST_STEPS
+) -> Mode:
     """`difference` is in sds, for a gradient that is smoother than its tolerance suggests."""
     root = 0.1 * np.eye(len(theta)) if guess is None else guess
     start, difference = theta, difference or _DIFFERENCE * np.sqrt(target.tolerance)
     _, log_density, slopes = _survey(target, theta[:, None], difference * root)
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         if not np.isfinite(log_density).all():
             break
         slopes = root.T @ slopes

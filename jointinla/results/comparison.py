@@ -13,6 +13,8 @@ from jointinla.formula.values import level_name
 from jointinla.model.model import Outcome
 from jointinla.results import matching, priors
 from jointinla.results.fit import Fit
+from jointinla.results.likelihood import LikelihoodFit
+from jointinla.results.likelihood_ratios import Candidate, compare_likelihoods
 
 
 def compare(fits: Mapping[str, Fit], *, by: str | None = None, outcome: str | None = None) -> pd.DataFrame:
@@ -21,11 +23,15 @@ def compare(fits: Mapping[str, Fit], *, by: str | None = None, outcome: str | No
     Each of `cpo`, `waic` and `dic` comes with its excess over the lowest, `d_`, and that excess's standard error,
     `se_`. `log_bf` is the log Bayes factor against the fit with the highest `mlik`; `note` says why if there is none.
 
+    Fits by maximum likelihood get AIC, BIC and likelihood-ratio tests instead, with the best by AIC first.
+
     fits: fits of the same rows, by name. Their responses may be different transforms of one column.
     by: the subject column, to leave out whole subjects in `cpo`. There is then no `waic` or `dic`.
     outcome: compare on this outcome alone, given any others that a fit has. There is then no Bayes factor.
     """
     outcomes = _outcomes(fits, outcome)
+    if any(isinstance(fit, LikelihoodFit) for fit in fits.values()):
+        return compare_likelihoods(_candidates(fits, outcomes, by is None and outcome is None))
     scores = {name: _scores(fit, by, outcome) for name, fit in fits.items()}
     stacked = all(isinstance(fit.model, StackedModel) for fit in fits.values())
     lines = _by_position(fits, outcomes, scores) if stacked else _by_value(fits, outcomes, scores, by)
@@ -62,20 +68,39 @@ def _by_value(
     fits: Mapping[str, Fit], outcomes: Sequence[str], scores: Mapping[str, pd.DataFrame], by: str | None
 ) -> dict[str, list[pd.DataFrame]]:
     """For each fit and outcome, in an order that all share: each row's unit, its log Jacobian and its scores."""
-    datasets = [fit.written.dataset for fit in fits.values()]
-    subjects = list(dict.fromkeys(name for name in (by, *(own.subject for own in datasets)) if name))
-    columns = dict.fromkeys([*subjects, *(own.time for own in datasets if own.time)])
-
     lines: dict[str, list[pd.DataFrame]] = {name: [] for name in fits}
     for own in outcomes:
-        seen = {name: fit.written.observed[own] for name, fit in fits.items()}
-        shared = [column for column in columns if matching.has([*seen.values()], column)]
-        subject = next((column for column in shared if column in subjects), None)
-        for name, (order, log_jacobian) in zip(fits, matching.match(own, seen, shared), strict=True):
-            unit = matching.ids(seen[name].rows, subject)[order] if subject else np.full(len(order), "", object)
+        subject, matches = _matched(fits, own, by)
+        for (name, fit), (order, log_jacobian) in zip(fits.items(), matches, strict=True):
+            rows = fit.written.observed[own].rows
+            unit = matching.ids(rows, subject)[order] if subject else np.full(len(order), "", object)
             line = pd.DataFrame({"unit": unit, "log_jacobian": log_jacobian})
             lines[name].append(line if by else line.join(scores[name].loc[[own]].iloc[order].reset_index(drop=True)))
     return lines
+
+
+def _matched(fits: Mapping[str, Fit], outcome: str, by: str | None) -> tuple[str | None, list[matching.Match]]:
+    """With the subject column that all have, if any."""
+    datasets, seen = (
+        [fit.written.dataset for fit in fits.values()],
+        {n: fit.written.observed[outcome] for n, fit in fits.items()},
+    )
+    subjects = list(dict.fromkeys(name for name in (by, *(own.subject for own in datasets)) if name))
+    columns = dict.fromkeys([*subjects, *(own.time for own in datasets if own.time)])
+    shared = [column for column in columns if matching.has([*seen.values()], column)]
+    return next((column for column in shared if column in subjects), None), matching.match(outcome, seen, shared)
+
+
+def _candidates(fits: Mapping[str, Fit], outcomes: Sequence[str], whole: bool) -> dict[str, Candidate]:
+    found = {name: Candidate(fit, {}) for name, fit in fits.items() if isinstance(fit, LikelihoodFit)}
+    if others := [name for name in fits if name not in found]:
+        raise ArgumentError(f"Some fits are by maximum likelihood, and {some(others)} is not. Use one engine for all.")
+    if not whole:
+        raise ArgumentError("Fits by maximum likelihood are compared whole. Leave by= and outcome= out.")
+    for outcome in outcomes:
+        for candidate, match in zip(found.values(), _matched(fits, outcome, None)[1], strict=True):
+            candidate.matches[outcome] = match
+    return found
 
 
 def _by_position(

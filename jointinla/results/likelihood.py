@@ -1,20 +1,44 @@
 """The result of `ji.fit` by maximum likelihood."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.posterior import Maximum
-from jointinla.errors import ArgumentError
+from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.piecewise import observation_count
 from jointinla.results.fit import Fit
 from jointinla.results.summaries import statistics
 
 _SPREAD = ["sd", "q025", "q975"]
+
+
+def require_estimable(compiled: CompiledModel) -> None:
+    for name, seen in compiled.observed.items():
+        if len(seen.conditioning.aliased):
+            labels = np.array(seen.design.fixed.labels)[seen.conditioning.involved()].tolist()
+            raise DataError(
+                f"Outcome {name!r}: the columns {some(labels, 10)} are zero or collinear, so the likelihood has no "
+                "single maximum. Remove one of them."
+            )
+
+
+def likelihood_notes(compiled: CompiledModel) -> Iterator[str]:
+    chosen = compiled.chosen_priors
+    if given := [own.label for own in compiled.model.parameters if chosen[own.label][1] not in ("auto", "rinla")]:
+        yield f"No prior is used, and so neither are those given for {some(given)}."
+    if labels := improper_terms(compiled):
+        yield f"The log likelihood has an arbitrary constant from {some(labels)}: compare it only with fits that share that."
+
+
+def improper_terms(compiled: CompiledModel) -> list[str]:
+    """The fields with a part, such as a straight line, that is integrated out against a flat density."""
+    return [placed.label for placed, field in compiled.fields.items() if not field.proper]
 
 
 def _with_errors(method: Callable[..., pd.DataFrame]) -> Any:
@@ -77,7 +101,9 @@ class LikelihoodFit(Fit):
     population_averaged = _with_errors(Fit.population_averaged)
     predict = _with_errors(Fit.predict)
     survival = _with_errors(Fit.survival)
-    marginal, sample, to_arviz = map(_of_spread, (Fit.marginal, Fit.sample, Fit.to_arviz))
+    marginal = _of_spread(Fit.marginal)
+    sample = _of_spread(Fit.sample)
+    to_arviz = _of_spread(Fit.to_arviz)
     loo = scores = _bayesian("Leaving data out", "Its criteria() are AIC and BIC. ")
     reweight = sensitivity = _bayesian("Changing the priors")
 

@@ -16,6 +16,7 @@ _Z = ndtri(0.975)
 _NULL = 0.03  # in standard errors: a factor's column that is this near to zero is at zero
 _OUT, _LEAST_DROP = 2.0, 0.05  # standard errors, and how far the log likelihood must fall there
 _WIDEST = 20.0  # a standard error, in working units
+_CONFOUNDED = 30.0  # a standard error, over that with the other parameters known
 _STEP = 1e-4  # in standard errors
 _DRAWS = 2048
 _DIVERGING = (
@@ -31,6 +32,7 @@ class Estimates:
         self._peak, self._restricted, self._model = peak, restricted, peak.conditional.model
         self._fixed, self._hyper = len(self._model.coefficients.parameters), len(self._model.hyperparameters)
         self._point, self._root = peak.mode.theta.copy(), peak.mode.root.copy()
+        self._sharpness = np.linalg.norm(np.linalg.inv(self._root), axis=0)  # one over each error, given the others
         self._singular = self._snap()
         self._unbounded = self._release()
 
@@ -82,7 +84,10 @@ class Estimates:
 
     def _level(self) -> Array:
         target, errors = self._peak.target, np.linalg.norm(self._root, axis=1)
-        free, found = np.flatnonzero(errors), errors > _WIDEST
+        # A rare column's coefficient is small in working units, however far it has run.
+        free = np.flatnonzero(errors > (np.arange(len(errors)) < self._hyper))
+        # A ridge that bends looks bounded along a straight line.
+        found = (errors > _WIDEST) | ((errors > 1) & (errors * self._sharpness > _CONFOUNDED))
         if len(free):
             steps = _OUT * self._root @ self._root[free].T / errors[free]
             heights = target.target.log_density(target.around(self._point[:, None], np.hstack([steps, -steps])))
@@ -152,9 +157,9 @@ class Estimates:
             zero = [parameters[j].label for j in rows if j in self._edges and parameters[j].kind == "sd"]
             whole = [parameters[j].label for j in rows if self._edges.get(j)]
             if zero:
-                notes.append(f"The estimate of {some(zero, 10)} is zero, where no standard error exists.")
+                notes.append(f"Estimated at zero, where no standard error exists: {some(zero, 10)}.")
             if whole:
-                notes.append(f"The estimate of {some(whole, 10)} is 1 or -1, where no standard error exists.")
+                notes.append(f"Estimated at 1 or -1, where no standard error exists: {some(whole, 10)}.")
             if not zero and not whole:
                 notes.append(
                     f"The covariance behind {some(sds, 10)} is singular: a sum of the effects has no variance."

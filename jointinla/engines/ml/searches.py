@@ -1,7 +1,6 @@
 """The three ways to a likelihood's maximum: exactly, by quadrature over subjects, or by Laplace's approximation."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +29,7 @@ _ROUGH, _EXACT = 0.3, 1e-4  # tolerances of a search
 _STILL = 0.01  # a move of the estimates in standard errors, or of the log likelihood, that counts as none
 _MOST_MOVE, _MOST_ERROR = 0.1, 0.1
 _MOST_REPEATS = 8
+_FEW_STEPS, _MANY_STEPS = 6, 60  # a rule that is too coarse has a gradient that its values do not follow
 _DIFFERENCE, _STEP = 1e-2, 0.5  # in standard errors: for second derivatives, and for third
 _PROBES = 32
 
@@ -81,17 +81,21 @@ def by_quadrature(plain: Marginal, report: Report) -> Peak:
     last, move, nodes = _with_shared_sds_held(plain) if shares else None, np.inf, first
     for _ in range(_MOST_REPEATS):
         try:
-            last, move = _round(plain, first, last)
+            last, move = _round(plain, first, last, _MANY_STEPS)
         except RanAway:  # perhaps only for the rule's own error
             if not finer:
                 raise
-            first = finer.pop(0)
+            first = nodes = finer.pop(0)
         if move < (_MOST_MOVE if finer else _STILL):
             break
     for nodes in finer:
         report(f"searching for the maximum with {nodes} nodes")
-        with suppress(RanAway) if nodes < finer[-1] else suppress():
-            last, move = _round(plain, nodes, last)
+        try:
+            last, move = _round(plain, nodes, last, _FEW_STEPS if nodes < finer[-1] else _MANY_STEPS)
+        except RanAway:
+            if nodes == finer[-1]:
+                raise
+        else:
             if move < _STILL:
                 break
     assert last is not None
@@ -110,7 +114,7 @@ def _shares(plain: Marginal) -> bool:
     return len(plain.blocks.shared) > len(plain.model.coefficients.parameters)
 
 
-def _round(plain: Marginal, nodes: int, last: Peak | None) -> tuple[Peak, float]:
+def _round(plain: Marginal, nodes: int, last: Peak | None, steps: int) -> tuple[Peak, float]:
     """With how far it moved."""
     marginal = plain if last is None else _near(plain, last)
     target = Factored(
@@ -124,7 +128,7 @@ def _round(plain: Marginal, nodes: int, last: Peak | None) -> tuple[Peak, float]
         integrated = plain.hyper + np.flatnonzero(marginal.chart.integrated)
         target = target.tilted(slope := _determinant_slope(target, start, integrated))
         constant += (len(integrated) * LOG_2PI - slope[integrated] @ slope[integrated]) / 2
-    mode = climb(target, start, root, _DIFFERENCE)
+    mode = climb(target, start, root, _DIFFERENCE, steps)
     peak = Peak(target, mode, _height(target, mode) + constant, marginal, marginal.drawn_coefficients, "")
     return peak, _move(last, peak) if last and last.mode.root.size else np.inf
 

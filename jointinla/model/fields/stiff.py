@@ -35,7 +35,7 @@ class Stiff(Field):
         values = forms.value * (forms.row == forms.column) * shares[forms.row - self.start]
         return np.bincount(forms.index, values, forms.count)
 
-    def _weigh(self, scalar_values: Array) -> tuple[Array, Array]:
-        weights, log_constant = super()._weigh(scalar_values)
+    def _weigh(self, scalar_values: Array, with_prior: bool = False) -> tuple[Array, Array]:
+        weights, log_constant = super()._weigh(scalar_values, with_prior)
         precision, count = _STIFFNESS * self._diagonals @ weights, self.copies * self.main.rows.shape[0]
         return np.vstack([weights, precision]), log_constant + count * (np.log(precision) - LOG_2PI) / 2

@@ -57,7 +57,8 @@ def quantiles_of(values: Array) -> Array:
 
 def cumulants_of(design: sparse.csr_array, draws: Array, weights: Array, choice: Array) -> Array:
     """The first four of each row of `design @ draws`, under its `choice` among the rows of `weights`."""
-    centre, spread = draws.mean(axis=1), np.ptp(draws, axis=1) + 1e-300
+    centre = draws.mean(axis=1)
+    spread = np.ptp(draws, axis=1) + 1e-12 * np.abs(centre) + 1e-300  # the mean of equal draws may be rounded
     # Once centred and scaled, single precision is enough, and twice as fast.
     standard = ((draws - centre[:, None]) / spread[:, None]).astype(np.float32, order="C")
     starts, columns = (np.asarray(own, np.int64) for own in (design.indptr, design.indices))

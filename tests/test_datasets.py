@@ -40,6 +40,19 @@ def test_epil_has_four_counts_each():
     np.testing.assert_allclose(epil["lbase"], np.log(epil["base"]) - np.log(epil["base"]).mean(), atol=1e-9)
 
 
+def test_ohio_has_four_ages_each():
+    ohio = ji.datasets.ohio()
+    assert ohio.groupby("id")["age"].agg(list).tolist() == [[-2, -1, 0, 1]] * 537
+    assert (ohio["resp"].sum(), ohio.groupby("id")["smoke"].first().sum()) == (326, 187)
+
+
+def test_respiratory_tells_the_patients_of_both_centres_apart():
+    trial = ji.datasets.respiratory()
+    assert trial.groupby("patient")["visit"].agg(list).tolist() == [[1, 2, 3, 4]] * 111
+    assert trial.groupby("center")["id"].nunique().tolist() == [56, 55]
+    assert trial["outcome"].sum() == 248
+
+
 def test_the_simulated_beta_outcome_is_inside_its_bounds():
     assert ji.datasets.simulated("beta")["y"].dropna().between(0, 1, inclusive="neither").all()
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from jointinla.errors import require_choice
 
-__all__ = ["epil", "pbcseq", "simulated", "sleepstudy", "toenail"]
+__all__ = ["epil", "ohio", "pbcseq", "respiratory", "simulated", "sleepstudy", "toenail"]
 
 
 def epil() -> pd.DataFrame:
@@ -18,6 +18,15 @@ def epil() -> pd.DataFrame:
     return _read("epil")
 
 
+def ohio() -> pd.DataFrame:
+    """Whether each of 537 children wheezed (`resp`) at ages 7 to 10, from the Six Cities study of air pollution.
+
+    From Fitzmaurice and Laird (1993), Biometrika 80, 141-151, as distributed in the R package geepack. `age` is 0 at
+    nine years, and `smoke` is 1 if the mother smoked in the study's first year.
+    """
+    return _read("ohio")
+
+
 def pbcseq() -> pd.DataFrame:
     """1,945 visits of 312 patients in the Mayo Clinic trial of primary biliary cholangitis.
 
@@ -26,6 +35,16 @@ def pbcseq() -> pd.DataFrame:
     length of follow-up) and `death`.
     """
     return _read("pbcseq")
+
+
+def respiratory() -> pd.DataFrame:
+    """Four visits of 111 patients in a trial for a respiratory illness; `outcome` is 1 if their status is good.
+
+    As distributed in the R package geepack. `treat` is "A" for active or "P" for placebo. `id` starts again in each
+    `center`, so one column is derived: `patient`, which tells all 111 apart.
+    """
+    trial = _read("respiratory")
+    return trial.assign(patient=trial.groupby(["center", "id"]).ngroup() + 1)
 
 
 def sleepstudy() -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""Marginal models: the population's mean, by generalised estimating equations."""

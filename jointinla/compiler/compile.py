@@ -19,6 +19,7 @@ from jointinla.compiler.observations import Observations, observe
 from jointinla.compiler.priors import Priors
 from jointinla.compiler.rows import Rows
 from jointinla.compiler.tables import Table, read_tables
+from jointinla.compiler.transitions import Transitions
 from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
 from jointinla.formula.syntax import Name, names_in
@@ -64,12 +65,14 @@ def build(
     order = links.order()
     designs: dict[str, Design] = {}
     observed: dict[str, Observations] = {}
+    homes, drop = {submodels[name]: table for name, table in tables.items()}, missing == "drop"
     for name in order:
-        new_design = partial(Design, submodels[name], tables[name], links.of[name], designs, env)
+        transitions = Transitions(submodels[name], homes, dataset, env, drop)
+        new_design = partial(Design, submodels[name], tables[name], links.of[name], designs, env, transitions)
         rows = replace(Rows.of(dataset, tables[name]), named=submodels[name].is_survival)
         if tables[name] is shared:
             rows = replace(rows, sources=tuple(given.values()))
-        observed[name] = observe(submodels[name], families[name], rows, new_design, env, missing == "drop")
+        observed[name] = observe(submodels[name], families[name], rows, new_design, env, drop)
         designs[name] = observed[name].design
     observed = {name: observed[name] for name in submodels}
     causes = read_competing(competing, observed)

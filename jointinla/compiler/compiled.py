@@ -18,10 +18,11 @@ from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.events import after_the_event
 from jointinla.compiler.fields.placed import PlacedField
 from jointinla.compiler.fields.series import Series
+from jointinla.compiler.forward import forward
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.prior_draws import draw_prior
-from jointinla.compiler.simulation import replicate, simulate_responses
+from jointinla.compiler.simulation import draw_nodes, replicate, simulate_response
 from jointinla.compiler.tables import Table
 from jointinla.errors import ArgumentError, some
 from jointinla.formula.syntax import text
@@ -56,14 +57,20 @@ class CompiledModel:
 
     @property
     def outcomes(self) -> pd.DataFrame:
-        """For each outcome: its family, and how many rows are used, lack the response, or were dropped."""
+        """For each outcome: its family, and how many rows are used, lack the response, or were dropped.
+
+        A model with previous() also counts the rows that have `no_history`, such as first visits.
+        """
         rows = []
         for seen in self.observed.values():
             used, dropped = len(seen.rows), sum(seen.dropped.values())
-            response = text(seen.design.submodel.response)
-            rows.append((response, seen.family.name, used, len(seen.rows.table) - used - dropped, dropped))
+            response, missing = text(seen.design.submodel.response), len(seen.rows.table) - used - dropped
+            rows.append((response, seen.family.name, used, missing - seen.no_history, dropped))
         index = pd.Index(list(self.observed), name="outcome")
-        return pd.DataFrame(rows, index, ["response", "family", "rows", "missing", "dropped"])
+        table = pd.DataFrame(rows, index, ["response", "family", "rows", "missing", "dropped"])
+        if any(seen.design.previous for seen in self.observed.values()):
+            table["no_history"] = [seen.no_history for seen in self.observed.values()]
+        return table
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -112,19 +119,19 @@ class CompiledModel:
         """A copy of the data with new responses, drawn with new random effects given a value for every label.
 
         Rows that the model does not use get NaN, and so do visits after a new event. A response such as `log(y)` goes
-        into a column of that name.
+        into a column of that name. previous() reads the new responses, starting from the observed first visits.
         """
         if not isinstance(parameters, Mapping | pd.Series):
             raise ArgumentError('parameters must be a dict or Series by label, such as fit.summary()["mean"].')
         for placed, field in self.fields.items():
             placed.require_proper(field.anchored())
-        responses = simulate_responses(self._onward, dict(parameters), arguments.generator(seed))
-        drawn = dict(zip(self.observed, responses, strict=True))
-        for name, late in after_the_event(self.observed, self.dataset, drawn).items():
+        observed = self._drawn(dict(parameters), arguments.generator(seed))
+        drawn = {name: seen.response for name, seen in observed.items()}
+        for name, late in after_the_event(observed, self.dataset, drawn).items():
             drawn[name] = np.where(late, np.nan, drawn[name].T).T
         written = set()
         tables = {seen.rows.table: seen.rows.table.to_pandas() for seen in self.observed.values()}
-        for seen, response in zip(self.observed.values(), drawn.values(), strict=True):
+        for seen, response in zip(observed.values(), drawn.values(), strict=True):
             for name, column in seen.written.columns(response, seen.rows).items():
                 if (seen.rows.table, name) in written:
                     raise ArgumentError(
@@ -136,7 +143,10 @@ class CompiledModel:
         return named if self.by_name else next(iter(named.values()))
 
     def simulate_prior(self, n: int = 100, seed: Any = None) -> pd.DataFrame:
-        """Responses drawn from the prior, indexed by outcome and the user's row, with a column for each draw."""
+        """Responses drawn from the prior, indexed by outcome and the user's row, with a column for each draw.
+
+        previous() reads the observed values, so each row is drawn given its real history.
+        """
         if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
             raise ArgumentError(f"n must be a whole number above zero, not {n!r}.")
         if flat := [label for label, (prior, _) in self.chosen_priors.items() if prior == str(Flat())]:
@@ -164,6 +174,19 @@ class CompiledModel:
         observed = {name: seen.finer() for name, seen in self.observed.items()}
         outcomes = (self.layout.outcome(observed[own.name], own.scalars) for own in self.model.outcomes)
         return replace(self, observed=observed, model=replace(self.model, outcomes=tuple(outcomes)))
+
+    def _drawn(self, values: Mapping[str, float], rng: np.random.Generator) -> dict[str, Observations]:
+        outcomes, given = {own.name: own for own in self._onward.outcomes}, draw_nodes(self._onward, values, rng)
+
+        def again(seen: Observations) -> Array:
+            own = self.layout.outcome(seen, outcomes[seen.design.submodel.name].scalars)
+            return simulate_response(own, *given, rng)
+
+        drawn = {
+            name: seen.with_response(simulate_response(outcomes[name], *given, rng), seen.rows)
+            for name, seen in self.observed.items()
+        }
+        return forward(drawn, again)
 
     @cached_property
     def _onward(self) -> Model:
@@ -205,6 +228,9 @@ class CompiledModel:
                 notes.append(f"{name}: a success is {success!r}, and a failure is {failure!r}.")
             if seen.untried:
                 notes.append(f"{name}: {seen.untried} row(s) {seen.family.uncounted}, and count as missing.")
+            if seen.no_history:
+                terms = ", ".join(dict.fromkeys(own.source.label for _, own in seen.design.previous))
+                notes.append(f"{name}: {seen.no_history} row(s) left out, with no history for {terms}.")
             notes += [
                 f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()
             ]

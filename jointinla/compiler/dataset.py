@@ -11,7 +11,7 @@ from jointinla.compiler.tables import NUMBERS, Column, Table, require_distinct
 from jointinla.errors import ArgumentError, DataError, some, suggest
 from jointinla.formula.values import Categories
 
-_TIME_ROUNDING = 1e-12  # relative: `t - lag` must find a visit at exactly that time
+TIME_ROUNDING = 1e-12  # relative: `t - lag` must find a visit at exactly that time
 
 
 class Dataset:
@@ -111,7 +111,7 @@ class Dataset:
                 f"locf({name}) finds two different values at one time, for {self.ids(own_subjects[known[1:][clash]])}. "
                 "Keep one of them."
             )
-        slack = _TIME_ROUNDING * np.abs(moments).max(initial=0)
+        slack = TIME_ROUNDING * np.abs(moments).max(initial=0)
         wanted = subjects * (len(moments) + 1) + np.searchsorted(moments, times + slack, side="right")
         found = np.append(known, -1)[np.searchsorted(keys, wanted, side="right") - 1]
         return np.where(own_subjects[found] == subjects, found, -1)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from jointinla.compiler.copies import MOST_PATHS, Link, Scale, Target, for_level
 from jointinla.compiler.fields.sites import Sites
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.tables import Table
+from jointinla.compiler.transitions import Previous, Transitions
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.latent import NO_INDEX, Axes, Copy, FieldTerm, Index, RandomTerm
 from jointinla.formula.submodels import SubModel
@@ -45,6 +46,7 @@ class Read(NamedTuple):
     node: Node
     lag: float
     is_index: bool = False  # it picks a level or a node
+    previous: tuple[Previous, ...] = ()
 
     @property
     def carried(self) -> list[str]:
@@ -54,7 +56,8 @@ class Read(NamedTuple):
     @property
     def plain(self) -> list[str]:
         """The names that it reads directly."""
-        return list(Counter(name.name for name in names_in(self.node)) - Counter(self.carried))
+        earlier = [name.name for own in self.previous for name in names_in(own.node)]
+        return list(Counter(name.name for name in names_in(self.node)) - Counter(self.carried + earlier))
 
     def uses(self, name: str | None) -> bool:
         return name in self.plain
@@ -70,9 +73,10 @@ class Design:
         links: Sequence[Link],
         sources: Mapping[str, Design],
         env: Mapping[str, Any],
+        transitions: Transitions,
     ) -> None:
         self.submodel, self.table, self.links, self._sources = submodel, table, links, sources
-        self._evaluate = Evaluator(env)
+        self._evaluate, self._transitions = Evaluator(env, transitions), transitions
         self._levels: dict[Node, pd.Index] = {}
         self._least_steps: dict[Copy, float] = {}
         self.fixed = ColumnSet(submodel.fixed, self._evaluate)
@@ -114,14 +118,27 @@ class Design:
             if copy.term is None:
                 yield from self._sources[copy.source].reads(random_only or copy.what == "random", lag + copy.lag)
             else:
-                yield from (Read(node, lag + copy.lag) for node in copy.term.columns.variables.values())
+                yield from (self._read(node, lag + copy.lag) for node in copy.term.columns.variables.values())
                 indexes += [own for own in copy.axes or () if own and isinstance(link.target[1], FieldTerm)]
                 indexes += copy.term.index.columns
         for axes, columns in [*fields, *((term.index.columns, term.columns) for term in model.random)]:
             nodes += columns.variables.values()
             indexes += filter(None, axes)
-        yield from (Read(node, lag) for node in nodes)
-        yield from (Read(node, lag, is_index=True) for node in indexes)
+        yield from (self._read(node, lag) for node in nodes)
+        yield from (self._read(node, lag, is_index=True) for node in indexes)
+
+    @cached_property
+    def previous(self) -> list[tuple[Read, Previous]]:
+        """Its transition terms, and those that it copies."""
+        return [(read, own) for read in self.reads() for own in read.previous]
+
+    def earlier_responses(self) -> list[tuple[Read, Previous]]:
+        return [(read, own) for read, own in self.previous if own.source.responses]
+
+    def has_history(self, rows: Rows) -> Array:
+        """Which rows have all the earlier visits that it reads."""
+        known = [own.known(rows.lagged(read.lag)) for read, own in self.previous]
+        return np.asarray(np.all([np.ones(len(rows), bool), *known], axis=0))
 
     def moves(self, time: str | None) -> bool:
         """Whether the predictor changes with the time alone."""
@@ -150,6 +167,9 @@ class Design:
         for link in self.links:
             if link.copy.term is None:
                 yield from self._sources[link.target[0]].random_expressions()
+
+    def _read(self, node: Node, lag: float, is_index: bool = False) -> Read:
+        return Read(node, lag, is_index, self._transitions.within(node))
 
     def _random(self, target: Target, term: RandomTerm, rows: Rows) -> Piece:
         return Piece(target, self.random[term](rows), rows, term.index)
@@ -191,8 +211,9 @@ class Design:
             step = _STEP * np.maximum(np.abs(times), least)
             terms = [(rows.nudged(sign * step), sign / (2 * step)) for sign in (1, -1)]
         else:
-            if any(own.carried for own in source.reads()):
-                raise copy.node.error(f"{copy.source!r} uses locf(), whose steps an area cannot follow.")
+            if (carries := any(own.carried for own in source.reads())) or source.previous:
+                stepped = "locf()" if carries else "previous()"
+                raise copy.node.error(f"{copy.source!r} uses {stepped}, whose steps an area cannot follow.")
             times = times if rows.nudge is None else times + rows.nudge
             terms = [(rows.at(u * times), w * times) for u, w in zip(*gauss_legendre(_AREA_POINTS), strict=True)]
         found: list[Piece] = []

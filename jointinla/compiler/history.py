@@ -40,10 +40,11 @@ class History:
         self, compiled: CompiledModel, data: NewData, wanted: Sequence[Piece], landmark: Landmark | None = None
     ) -> None:
         self._compiled, self._data, self._landmark = compiled, data, landmark
-        self._read = {name: own for name in data.given if (own := self._observe(name)) is not None}
-        if not self._read:
+        found = {name: own for name in data.given if (own := self._responses(name))}
+        if not found:
             written = some(text(seen.written.node) for seen in compiled.observed.values())
             raise DataError(f"given has no value of any response ({written}). Add one, or leave given= out.")
+        self._read = {name: seen for name, own in found.items() if (seen := self._observe(name, *own))}
         self._personal = {
             block.group: not data.by_row and _is_personal(compiled, block.group) for block in compiled.layout.blocks
         }
@@ -51,12 +52,12 @@ class History:
         self._new: dict[Group, pd.Index] = {}
         for group in self._personal:
             pieces = [p for own in self._read.values() for p in own.pieces if compiled.layout.group_of(p) is group]
-            found = [self.fitted_levels(group, piece) for piece in pieces]
+            levels = [self.fitted_levels(group, piece) for piece in pieces]
             # With one fitted level always, so that no block is empty.
-            self._shared[group] = pd.Index(np.setdiff1d(np.concatenate([[0], *found]), [-1]))
+            self._shared[group] = pd.Index(np.setdiff1d(np.concatenate([[0], *levels]), [-1]))
             new = [
                 level
-                for piece, own in zip(pieces, found, strict=True)
+                for piece, own in zip(pieces, levels, strict=True)
                 for level in self._keys(piece, _distinct(piece, own < 0))
             ]
             self._new[group] = _index(list(dict.fromkeys(new)))
@@ -112,12 +113,18 @@ class History:
             return ids(piece, where)
         return list(zip(ids(piece, where), subjects_of(piece.rows)[where].tolist(), strict=True))
 
-    def _observe(self, name: str) -> Observations | None:
+    def _responses(self, name: str) -> tuple[Array, Rows] | None:
         seen, data = self._compiled.observed[name], self._data
         with naming(name):
             rows = data.rows(data.given, name)
-            found = self._landmark.observe(name) if self._landmark else given_responses(seen, rows)
-            return seen.on_rows(*found) if found else None
+            return self._landmark.observe(name) if self._landmark else given_responses(seen, rows)
+
+    def _observe(self, name: str, y: Array, rows: Rows) -> Observations | None:
+        """As in the fit, a transition model's first visits are only the history of the others."""
+        seen = self._compiled.observed[name]
+        with naming(name):
+            known = seen.design.has_history(rows)
+            return seen.on_rows(y[known], rows.keep(known)) if known.any() else None
 
     def _add_fields(self, given: Sequence[Piece]) -> None:
         """`brought` are the nodes of `fields` that the history's own, from `first_of_fields` on, stand for."""

@@ -15,7 +15,7 @@ from jointinla.compiler.dataset import Dataset
 from jointinla.compiler.events import events_of
 from jointinla.compiler.observations import Observations
 from jointinla.compiler.responses import counted, read_response
-from jointinla.compiler.rows import MissingValues, Rows
+from jointinla.compiler.rows import MissingValues, Rows, Source
 from jointinla.compiler.survival import first_of_each, require_steady_columns
 from jointinla.compiler.tables import Table, read_tables, require_distinct
 from jointinla.errors import ArgumentError, DataError, suggest
@@ -43,7 +43,7 @@ class NewData(Dataset):
         self.fitted, self.landmark = (fitted := compiled.dataset), np.inf if landmark is None else landmark
         self.wanted, self.given = _by_outcome(compiled, newdata, "newdata"), _by_outcome(compiled, given, "given")
         shared, subject = None if per_subject is None else Table(per_subject, "per_subject", {}), fitted.subject
-        self.by_row = by_row
+        self.by_row, self.homes = by_row, {name: seen.rows.table for name, seen in compiled.observed.items()}
         if by_row:
             numbered = {table: _numbered(table, shared, subject) for table in dict.fromkeys(self.given.values())}
             self.given, shared, subject = {name: numbered[table] for name, table in self.given.items()}, None, _ROW
@@ -121,6 +121,20 @@ class NewRows(Rows):
 
     def borrowing(self, table: Table) -> Rows:
         return self
+
+    def history(self, source: Source) -> list[Rows]:
+        """The rows of `wanted`, of `given` and of the fit. A subject's rows in `given` rest on those alone."""
+        data, mark, parts = self.dataset, source.marks[0], []
+        is_wanted = self.table in data.wanted.values()
+        for tables in (data.wanted, data.given) if is_wanted else (data.given,):
+            # Another outcome's table may hold something else under the same name.
+            same = (
+                name for name in tables if (home := data.homes[name]) in (source.table, source.own) or mark not in home
+            )
+            for table in dict.fromkeys(tables[name] for name in same if mark in tables[name]):
+                late = data.is_given(table) & (data.clock(table, "previous()") > data.landmark)
+                parts.append(Rows.of(data, table).keep(~(late & (tables is data.given or bool(source.responses)))))
+        return [*parts, Rows.of(data, source.table).keep(~data.is_given(source.table))]
 
     def read(self, name: str, carry_forward: bool = False) -> Any:
         value = super().read(name, carry_forward)

@@ -15,7 +15,12 @@ from jointinla.compiler.hazards import FollowUp, Hazard, Stack, at_exit, require
 from jointinla.compiler.responses import Response, counted, read_response, suited
 from jointinla.compiler.rows import MissingValues, Rows
 from jointinla.compiler.separation import Separation, find_separation
-from jointinla.compiler.survival import first_of_each, require_steady_columns, require_steady_sources
+from jointinla.compiler.survival import (
+    first_of_each,
+    require_no_transitions,
+    require_steady_columns,
+    require_steady_sources,
+)
 from jointinla.errors import DataError, some
 from jointinla.formula.evaluation import Evaluator
 from jointinla.formula.submodels import SubModel
@@ -37,6 +42,7 @@ class Observations:
     dropped: dict[str, int]  # rows with a response that were left out, by the column that they lack
     untried: int  # rows that add nothing: those of no trials, or those that repeat a survival record
     follow_up: FollowUp | None = None
+    no_history: int = 0  # rows with a response that lack the earlier visits which previous() reads
 
     @property
     def response(self) -> Array:
@@ -83,6 +89,10 @@ class Observations:
             require_right_censoring(y, rows, "A hazard that is integrated")
             follow_up = follow_up.hazard.follow(rows, y, np.zeros(0) if breaks is None else breaks)
         return Observations(self.design, self.family, rows, written, pieces, {}, 0, follow_up)
+
+    def with_response(self, y: Array, rows: Rows) -> Observations:
+        """For a reader of only the responses and their rows: the design is not evaluated again."""
+        return replace(self, written=replace(self.written, values=y), rows=rows)
 
     def outcome(self, stack: Stack, scalars: tuple[int, ...], baseline: Array) -> Outcome:
         """As engines see it, given the positions of its family's scalars and the nodes of any baseline hazard."""
@@ -160,16 +170,20 @@ def _observe(
 ) -> Observations:
     """Bases are learnt from the rows that are kept, so each missing column means starting again without its rows."""
     dropped: dict[str, int] = {}
-    untried = 0
+    untried = no_history = 0
     while len(rows):
         response = None
         try:
             response = read_response(Evaluator(env), submodel.response, family, rows)
             design = new_design()
             if submodel.is_survival:
+                require_no_transitions(design)
                 require_steady_columns(design, rows, first_of_each(response.values, rows))
             if not (tried := counted(response, family, rows)).all():
                 rows, untried = rows.keep(tried), untried + int(np.sum(~tried))
+                continue
+            if not (known := design.has_history(rows)).all():
+                rows, no_history = rows.keep(known), no_history + int(np.sum(~known))
                 continue
             if submodel.is_survival:
                 require_steady_sources(design, rows)
@@ -177,7 +191,7 @@ def _observe(
             pieces = read_pieces(design, rows, y)
             hazard = Hazard.of(design, adapted, pieces[0].rows, y)
             adapted, follow_up = (hazard.family, hazard.follow(rows, y)) if hazard else (adapted, None)
-            return Observations(design, adapted, rows, response, pieces, dropped, untried, follow_up)
+            return Observations(design, adapted, rows, response, pieces, dropped, untried, follow_up, no_history)
         except MissingValues as missing:
             if response is not None:
                 if not drop:
@@ -185,7 +199,7 @@ def _observe(
                 dropped[missing.column] = dropped.get(missing.column, 0) + int(missing.where.sum())
             rows = rows.keep(~missing.where)
     cause = f"lacks one of {list(dropped)}" if dropped else f"of {rows.table.title} lacks {text(submodel.response)}"
-    cause += " or has no trials" * bool(untried)
+    cause += " or has no trials" * bool(untried) + " or has too few earlier visits for previous()" * bool(no_history)
     raise DataError(f"There are no rows to fit: every row {cause}. Remove this outcome, or check the data.")
 
 

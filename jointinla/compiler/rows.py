@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,17 @@ class MissingValues(DataError):
     where: Array
 
 
+class Source(NamedTuple):
+    """Where a `previous()` finds its values."""
+
+    label: str
+    own: Table  # of the sub-model that it is in
+    table: Table  # that holds the values
+    columns: tuple[str, ...]  # that it reads there
+    marks: tuple[str, ...]  # a row that has all of these is a visit
+    responses: frozenset[str]  # those of `marks` that a sub-model explains
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Some rows of a table, read at their own times or at others."""
@@ -33,6 +44,7 @@ class Rows:
     held: bool = False  # whether the rows' own columns still hold at `times`, as they do during a survival record
     nudge: Array | None = None  # added to the time as it is read, and so unseen by locf()
     named: bool = False  # whether messages give the subjects' ids
+    drawn: Mapping[Table, Mapping[str, Any]] = field(default_factory=dict)  # simulated columns, for previous()
 
     @staticmethod
     def of(dataset: Dataset, table: Table) -> Rows:
@@ -68,6 +80,10 @@ class Rows:
     def borrowing(self, table: Table) -> Rows:
         return self if table is self.table else replace(self, sources=(table, *self.sources))
 
+    def history(self, source: Source) -> list[Rows]:
+        """The rows that previous() reads in place of the fitted table, if any."""
+        return []
+
     def describe(self, where: Array) -> str:
         if not self.named:
             return self.table.describe(self.positions[where])
@@ -81,7 +97,9 @@ class Rows:
 
     def read(self, name: str, carry_forward: bool = False) -> Any:
         if name in self.profile:
-            given = np.full(len(self), self.profile[name])
+            if isinstance(given := self.profile[name], Categories):
+                return given
+            given = np.full(len(self), given)
             if given.dtype == bool:
                 return given
             return given.astype(float) if given.dtype.kind in "iuf" else Categories.of(given.astype(object))

@@ -53,22 +53,21 @@ def replicate(model: Model, scalars: Array, nodes: Array, rng: np.random.Generat
     return found
 
 
-def simulate_responses(model: Model, values: Mapping[str, float], rng: np.random.Generator) -> list[Array]:
+def draw_nodes(model: Model, values: Mapping[str, float], rng: np.random.Generator) -> tuple[Array, Array]:
+    """The latent field and the scalars, as a column each."""
     _check(model, values)
     coefficients = [values[parameter.label] for parameter in model.coefficients.parameters]
     effects = np.concatenate([coefficients, *(_draw_effects(block, values, rng) for block in model.effects)])
     scalars = np.array([values.get(scalar.parameter.label, scalar.held) for scalar in model.scalars], float)[:, None]
-    nodes = np.vstack([effects[:, None], *(_draw_field(own, model, scalars, rng) for own in model.fields)])
-    responses = []
-    for fitted in model.outcomes:
-        if isinstance(fitted, Piecewise) and not has_law(fitted):
-            times, (end, _, _, entry) = _event_times(fitted, nodes, scalars, rng)[:, 0], fitted.records.response.T
-            responses.append(records(np.minimum(times, end), times <= end, entry=entry))
-            continue
-        outcome, own = as_observed(fitted, scalars, nodes.__getitem__)
-        eta = outcome.predictor(nodes, own)[:, 0]
-        responses.append(_draw_response(outcome, eta, own[list(outcome.scalars), 0].tolist(), rng))
-    return responses
+    return np.vstack([effects[:, None], *(_draw_field(own, model, scalars, rng) for own in model.fields)]), scalars
+
+
+def simulate_response(fitted: Outcome, nodes: Array, scalars: Array, rng: np.random.Generator) -> Array:
+    if isinstance(fitted, Piecewise) and not has_law(fitted):
+        times, (end, _, _, entry) = _event_times(fitted, nodes, scalars, rng)[:, 0], fitted.records.response.T
+        return records(np.minimum(times, end), times <= end, entry=entry)
+    outcome, own = as_observed(fitted, scalars, nodes.__getitem__)
+    return _draw_response(outcome, outcome.predictor(nodes, own)[:, 0], own[list(outcome.scalars), 0].tolist(), rng)
 
 
 def _event_times(outcome: Piecewise, nodes: Array, scalars: Array, rng: np.random.Generator) -> Array:

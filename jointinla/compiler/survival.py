@@ -113,6 +113,14 @@ def first_of_each(values: Array, rows: Rows) -> Array:
     return np.asarray(first[each.ravel()])
 
 
+def require_no_transitions(design: Design) -> None:
+    for _, own in design.previous:
+        raise own.node.error(
+            f"The hazard of {design.submodel.name!r} runs between the visits too, and previous() is for visits. In a "
+            'hazard, write locf(column) for the last value; of a marker with previous(), copy what="random".'
+        )
+
+
 def require_steady_columns(design: Design, rows: Rows, first: Array) -> None:
     """A column that a hazard reads from a record's rows must be the same in all of them."""
     for copy in design.submodel.copies:

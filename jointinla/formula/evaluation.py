@@ -17,7 +17,6 @@ from jointinla.formula.values import Categories
 
 _LAST_RESORT = {"T": True, "F": False, "pi": math.pi} | {name: name for name in CONTRASTS}
 _RENAMED = {"from": "start", "Boundary_knots": "boundary_knots"}
-_NOT_AVAILABLE = {"previous": "Transition terms"}
 
 
 class Columns(Protocol):
@@ -34,10 +33,13 @@ class Columns(Protocol):
 
 
 class Evaluator:
-    """Evaluates expressions. What a call learns from the first rows that it sees (knots, centres, levels) is kept."""
+    """Evaluates expressions. What a call learns from the first rows that it sees (knots, centres, levels) is kept.
 
-    def __init__(self, env: Mapping[str, Any]) -> None:
-        self.env = env
+    `previous` gives the value of a call of that name, which takes the subjects' histories.
+    """
+
+    def __init__(self, env: Mapping[str, Any], previous: Callable[[Call, Any, Evaluator], Any] | None = None) -> None:
+        self.env, self._previous = env, previous
         self._learnt: dict[Node, Callable[[Any], Any]] = {}
 
     def __call__(self, node: Node, columns: Columns | None = None) -> Any:
@@ -58,6 +60,12 @@ class Evaluator:
             return total
         if node.function == "locf":
             return self._carry_forward(node, columns)
+        if node.function == "previous" and not callable(self.env.get("previous")):
+            if self._previous is None:
+                raise node.error(
+                    "previous() can only be in a sub-model's terms. For a change, write y ~ offset(previous(y)) + ..."
+                )
+            return self._previous(node, columns, self)
         function = self._function(node)
         if node in self._learnt:
             first = node.named.get("x") or node.positional[0]
@@ -96,8 +104,6 @@ class Evaluator:
             return self.env[name]
         if found := OPERATORS.get(name) or FUNCTIONS.get(name) or FUNCTIONS.get(name.replace("_", ".")):
             return found
-        if name in _NOT_AVAILABLE:
-            raise node.error(f"{_NOT_AVAILABLE[name]} are not available in this version.")
         if name == "Surv":
             raise node.error("Surv(time, event) can only be a whole response.")
         if name == "cbind":
@@ -106,7 +112,7 @@ class Evaluator:
             raise node.error(f"{name}() must be a term of its own, added with +.")
         if not any(map(str.isalnum, name)) or name.startswith("%"):
             raise node.error(f"The operator {name} cannot be used here.")
-        known = [*FUNCTIONS, "f", "offset", "locf", *(key for key, value in self.env.items() if callable(value))]
+        known = [*FUNCTIONS, "f", "offset", "locf", "previous", *(key for key in self.env if callable(self.env[key]))]
         raise node.error(f"Unknown function {name!r}. {suggest(name, known)} Pass your own functions in env=.")
 
     def _argument(self, function: Function | Callable[..., Any], node: Node, columns: Columns | None) -> Any:

@@ -1,5 +1,6 @@
 """One subject's observations, and the path that a fit predicts."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,8 @@ def path(
     landmark: as for `fit.predict`. Later observations are drawn, and not used.
     at: the times; by default they span those of all fitted subjects.
     profile: a value for each covariate that changes within subjects. Others are the subject's own.
+
+    With previous(), each time is predicted as the next visit after those observed before it.
     """
     name, dataset = canvas.outcome(fit, outcome), fit.written.dataset
     if dataset.time is None or dataset.subject is None:
@@ -50,13 +53,19 @@ def path(
     else:
         grid = np.sort(arguments.numbers("at", at))
     new = pd.DataFrame({dataset.time: grid, dataset.subject: [subject] * len(grid), **profile})
+
+    def predict(kind: str) -> pd.DataFrame:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*as if it were the subject's next visit")  # which is what a path shows
+            return fit.predict(new, given, outcome=name, landmark=landmark, kind=kind)
+
     try:
-        mean = fit.predict(new, given, outcome=name, landmark=landmark)
+        mean = predict("mean")
     except DataError as error:
         raise DataError(f"{error} A path takes the value of a column that changes over time from profile=.") from None
     ax = canvas.axes(ax, dataset.time, canvas.response(fit, name))
     if not seen.family.discrete:
-        wide = fit.predict(new, given, outcome=name, landmark=landmark, kind="observation")
+        wide = predict("observation")
         canvas.band(ax, grid, wide["q025"], wide["q975"], alpha=0.12, label="New observation")
     canvas.band(ax, grid, mean["q025"], mean["q975"], alpha=0.25)
     ax.plot(grid, mean["mean"].to_numpy(), label="Mean", **canvas.line(0))

@@ -43,6 +43,9 @@ class Predicting(Result):
         "population" for the mean over subjects; or "typical" for random effects of zero. `kind` is "mean",
         "observation" or "link". `given` holds the history of new subjects, who never inherit a fitted one's effects.
         With a `landmark`, only their history up to that time counts, and that they were then free of the event.
+
+        previous() reads the subject's earlier rows in `newdata`, and in `given` or else the fit. A row that has none
+        gets NaN. A column of `newdata` that is named as the term, such as "previous(y)", states its value instead.
         """
         require_choice("effects", effects, ["subject", "population", "typical"])
         require_choice("kind", kind, ["mean", "observation", "link"])
@@ -91,6 +94,7 @@ class Predicting(Result):
         """Posterior predictive responses, indexed by outcome and the user's row, with a column for each of `n` draws.
 
         With `subjects="new"`, all random effects are drawn anew. Trends and maps stay as they were fitted.
+        previous() reads the observed values, so each row is drawn given its real history.
         """
         require_choice("subjects", subjects, ["same", "new"])
         n, rng, model = arguments.count("n", n), arguments.generator(seed), self.model.model

@@ -12,6 +12,7 @@ from jointinla.compiler.design import Piece
 from jointinla.engines.posterior import Points, Posterior
 from jointinla.errors import ArgumentError
 from jointinla.model.families.survival import Survival
+from jointinla.results.association.population import require_no_feedback
 from jointinla.results.association.predictors import Parameters, Predictors
 from jointinla.results.summaries import combined, integrals, sampling, statistics
 from jointinla.threads import serial_blas
@@ -21,6 +22,7 @@ _CELLS, _CELLS_AT_ONCE = 2**19, 2**20  # rows times draws
 
 @serial_blas
 def population_averaged(compiled: CompiledModel, posterior: Posterior, outcome: str) -> pd.DataFrame:
+    require_no_feedback(compiled, [outcome], "population_averaged")
     seen = compiled.observed[outcome]
     if seen.family.link == "identity" or all(piece.index is None for piece in seen.pieces):
         return combined.fixed_effects(compiled, posterior, outcome)

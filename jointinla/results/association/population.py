@@ -22,6 +22,16 @@ _DEFAULT_TIMES = 5
 Key = tuple[str, ...]  # the columns of a grouping
 
 
+def require_no_feedback(compiled: CompiledModel, names: Sequence[str], what: str) -> None:
+    """Earlier responses carry the random effects too, so they cannot be held fixed while those are integrated out."""
+    for name in names:
+        for _, own in compiled.observed[name].design.earlier_responses():
+            raise ArgumentError(
+                f"{what} averages over subjects, but {name!r} is modelled given each one's {own.source.label}. Read "
+                "its coefficients in summary(), or fit the model without previous()."
+            )
+
+
 def subjects(
     compiled: CompiledModel, names: Sequence[str], with_means: Sequence[str], profile: Mapping[str, Any], timed: bool
 ) -> Rows:

@@ -54,6 +54,7 @@ class Association:
                 f"An association can condition on {conditional.MOST_NON_NORMAL} outcomes that are neither Gaussian nor "
                 f"lognormal, but here are {some(others)}. Leave some out."
             )
+        population.require_no_feedback(compiled, names, "An association")
         subjects = population.subjects(compiled, names, self._with_means, self.profile, at is not None or bool(lag))
         time = subjects.dataset.time or "time"
         times = population.default_times(compiled, names, subjects.dataset, lag) if at is None else at

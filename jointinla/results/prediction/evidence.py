@@ -17,7 +17,7 @@ from jointinla.model.model import Model
 from jointinla.results.result import Draws
 
 _LEAST_DRAWS, _MOST_DRAWS, _CELLS = 256, 8192, 2**24
-_OWN_FILES = str(Path(__file__).parents[2] / "results"), contextlib.__file__.removesuffix(".py")
+OWN_FILES = str(Path(__file__).parents[2] / "results"), contextlib.__file__.removesuffix(".py")
 _SEED = 1  # not that of the posterior's draws, or the new effects would repeat their noise
 _ENOUGH_SHARE, _ENOUGH_DRAWS = 0.1, 100  # effective draws; below both, the weights are tempered
 
@@ -67,7 +67,7 @@ class Evidence:
                 "much to follow without a refit, so the prediction may be off and too narrow. Check those values, "
                 "or add them to the data and fit again.",
                 AccuracyWarning,
-                skip_file_prefixes=_OWN_FILES,
+                skip_file_prefixes=OWN_FILES,
             )
         theta, weights = np.tile(latent.theta, repeats), np.tile(weights, repeats) / repeats
         return Evidence(theta, weights, latent.nodes, np.vstack([of_fields, new]))

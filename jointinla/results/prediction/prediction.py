@@ -1,5 +1,6 @@
 """Predictions. Given a draw, a row's predictor is normal: a number, plus the effects of any levels not yet seen."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
@@ -9,19 +10,21 @@ from scipy import sparse, special
 
 from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
-from jointinla.compiler.design import Piece
+from jointinla.compiler.design import Design, Piece
 from jointinla.compiler.history import History
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.layout import Layout
 from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.new_predictor import NewPredictor
+from jointinla.compiler.rows import Rows
+from jointinla.errors import AccuracyWarning, DataError
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
 from jointinla.model.model import Model, multiplier, with_pivot
 from jointinla.model.piecewise import as_observed
 from jointinla.results.prediction import scales
 from jointinla.results.prediction.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
-from jointinla.results.prediction.evidence import Evidence
+from jointinla.results.prediction.evidence import OWN_FILES, Evidence
 from jointinla.results.result import Draws
 from jointinla.results.summaries import integrals
 from jointinla.results.summaries.statistics import STATISTICS
@@ -45,11 +48,12 @@ def predict(
     landmark: Landmark | None = None,
 ) -> pd.DataFrame:
     """Without `data`, for the fitted rows."""
-    pieces, averaged = {}, {}
+    pieces, averaged, asked = {}, {}, {}
     for name in names:
         seen = compiled.observed[name]
+        asked[name] = rows = seen.rows if data is None else data.rows(data.wanted, name)
         with naming(name):
-            own = seen.pieces if data is None else list(seen.design.pieces(data.rows(data.wanted, name)))
+            own = seen.pieces if data is None else list(seen.design.pieces(_with_history(seen.design, rows)))
         pieces[name], averaged[name] = _kept(compiled.layout, own, seen.family, effects, kind)
     wanted, personal = [piece for own in pieces.values() for piece in own], effects == "subject"
     history = History(compiled, data, wanted, landmark) if data is not None and data.given else None
@@ -68,8 +72,31 @@ def predict(
             table = prediction.mean(averaged=effects == "population")
         else:
             table = prediction.link(spread=effects == "subject")
-        tables.append(_labelled(table, name, predictor, effects))
+        tables.append(_labelled(table, name, predictor, effects, asked[name]))
     return pd.concat(tables)
+
+
+def _with_history(design: Design, rows: Rows) -> Rows:
+    """The rows that have the earlier visits which previous() reads."""
+    if not design.previous:
+        return rows
+    if not len(rows := rows.keep(design.has_history(rows))):
+        label = design.previous[0][1].source.label
+        raise DataError(
+            f"No row of {rows.table.title} has the earlier visits that previous() reads. Add them to it or to given=, "
+            f"or state the value in a column such as {label!r}."
+        )
+    for _, own in design.previous:
+        if (ahead := own.ahead(rows)).any():
+            warnings.warn(
+                f"Outcome {design.submodel.name!r}: {own.source.label} is not known for {rows.describe(ahead)}, which "
+                "follow other visits that are still to come. Each is predicted as if it were the subject's next visit. "
+                f"Predict one visit at a time, or state the value in a column {own.source.label!r}.",
+                AccuracyWarning,
+                skip_file_prefixes=OWN_FILES,
+            )
+            break
+    return rows
 
 
 def _kept(
@@ -257,12 +284,13 @@ def _scores(count: int) -> Array:
     return np.random.default_rng(0).permutation(special.ndtri((np.arange(count) + 0.5) / count))
 
 
-def _labelled(table: Array, name: str, predictor: NewPredictor, effects: str) -> pd.DataFrame:
-    rows, dataset = predictor.rows, predictor.rows.dataset
+def _labelled(table: Array, name: str, predictor: NewPredictor, effects: str, rows: Rows) -> pd.DataFrame:
+    dataset, known = rows.dataset, np.isin(rows.positions, predictor.rows.positions)
     columns = dict.fromkeys(filter(None, [dataset.subject, dataset.time]))
     labels = rows.table.select(columns).iloc[rows.positions].set_axis(rows.table.index[rows.positions])
     labels = labels.rename(columns={taken: f"{taken}_" for taken in ("outcome", "effects", *STATISTICS)})
     labels.insert(0, "outcome", name)
     kinds = np.array(["fitted", "new", "given"] if effects == "subject" else [effects] * 3, object)
-    own = kinds[np.where(predictor.units < 0, predictor.has_unseen, 2)]
-    return labels.assign(effects=own, **dict(zip(STATISTICS, table.T, strict=True)))
+    own, whole = np.full(len(rows), "no history", object), np.full((len(rows), len(STATISTICS)), np.nan)
+    own[known], whole[known] = kinds[np.where(predictor.units < 0, predictor.has_unseen, 2)], table
+    return labels.assign(effects=own, **dict(zip(STATISTICS, whole.T, strict=True)))

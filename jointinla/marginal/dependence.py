@@ -15,6 +15,7 @@ from jointinla.model.parameters import Parameter
 
 _FEW_SUBJECTS = 10
 _LONGEST_STEP, _MOST_LOG_ODDS = 2, 20
+_LEAST_VARIANCE = 0.1  # of a product: past the correlation's bounds it turns negative, and any weight is unbiased
 _TINY = 1e-150
 
 
@@ -127,8 +128,7 @@ class Prentice(Dependence):
     def pulls(self, alpha: Array, fitted: Fitted) -> tuple[Array, Array]:
         (first, second), correlation = self.structure.pairs, self.structure.values(alpha)[self.structure.slots]
         skewness = (1 - 2 * fitted.mean) / np.sqrt(fitted.variance)
-        possible = np.clip(correlation, *self._bounds(fitted))  # or the variance could be negative
-        weight = 1 / np.maximum(1 + possible * (skewness[first] * skewness[second] - possible), _TINY)
+        weight = 1 / np.maximum(1 + correlation * (skewness[first] * skewness[second] - correlation), _LEAST_VARIANCE)
         return weight * (fitted.residual[first] * fitted.residual[second] - correlation), weight
 
     def notes(self, alpha: Array, fitted: Fitted) -> Iterator[str]:

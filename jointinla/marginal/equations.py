@@ -12,7 +12,8 @@ from jointinla.marginal.quasi import Fitted, Quasi
 _MOST_STEPS, _MOST_HALVINGS = 300, 60
 _TOLERANCE = 1e-6  # of a step: in standard errors for the coefficients, and as it is for `alpha`
 _NEAR = 0.5  # in standard errors: from there the start needs no more care
-_ROUNDING = 1e-14  # of the predictor
+_SHORT, _LONGEST = 1e-4, 2  # in the predictor's units: the last step, and one of the start from zero
+_ROUNDING, _EXACT = 1e-14, 1e-13  # shares of the predictor, and of the response
 
 
 class Solution(NamedTuple):
@@ -44,8 +45,6 @@ class Equations:
         quasi, design = self.quasi, self.design
         beta = np.linalg.solve(design @ design.T, design @ (quasi.family.working(quasi.y) - self.offset))
         if quasi.family.normal:
-            if np.abs(quasi.y - (eta := self.predictor(beta))).max() <= 100 * _ROUNDING * np.abs(eta).max():
-                raise DataError("The terms give the response exactly, so it has no errors. Remove the term that does.")
             return beta
         reached = quasi.log_likelihood(self.predictor(beta))
         for _ in range(_MOST_STEPS):
@@ -53,6 +52,7 @@ class Equations:
             step, squared = _least_squares(self._weighted(fitted))
             if squared <= _NEAR**2 * min(1, fitted.mean_square):
                 return np.asarray(beta + step)
+            step *= min(1, (_LONGEST + np.linalg.norm(beta) / 2) / np.linalg.norm(step))
             for _ in range(_MOST_HALVINGS):
                 if (found := quasi.log_likelihood(self.predictor(beta + step))) > reached:
                     break
@@ -63,22 +63,30 @@ class Equations:
         return beta
 
     def _iterate(self, beta: Array) -> Solution:
-        dependence, last, share = self.dependence, np.zeros(len(beta)), 1.0
-        alpha = np.zeros(len(dependence.parameters))
+        """A step for `alpha` and one for the coefficients, in turn."""
+        dependence, of_alpha, of_beta = self.dependence, _Damper(), _Damper()
+        alpha, largest = np.zeros(len(dependence.parameters)), np.abs(self.quasi.values).max()
         for count in range(1, _MOST_STEPS + 1):
             fitted = self.quasi.at(self.predictor(beta))
-            if not 0 < fitted.mean_square < np.inf:
+            if not np.isfinite(variance := fitted.mean_square * fitted.variance.mean()):
                 raise _unsolved("The estimating equations diverged")
-            before, alpha = alpha, dependence.improved(alpha, fitted)
+            if np.sqrt(variance) <= _EXACT * largest:
+                raise DataError("The terms give the response exactly, so it has no errors. Remove the term that does.")
+            change = dependence.improved(alpha, fitted) - alpha
+            alpha = alpha + of_alpha(change)
             whitened = dependence.whiten(alpha, fitted, self._weighted(fitted))
             step, squared = _least_squares(whitened)
-            settled = squared <= _TOLERANCE**2 * fitted.mean_square or _is_rounding(step, fitted)
-            if settled and np.all(np.abs(alpha - before) <= _TOLERANCE):
+            if self._is_settled(step, squared, fitted) and np.all(np.abs(change) <= _TOLERANCE):
                 return Solution(beta, alpha, fitted, whitened, count)
-            if step @ last < -0.7 * (last @ last):  # it swings back and forth
-                share /= 2
-            beta, last = beta + share * step, step
+            beta = beta + of_beta(step)
         raise _unsolved(f"The estimating equations did not converge in {_MOST_STEPS} steps")
+
+    def _is_settled(self, step: Array, squared: float, fitted: Fitted) -> bool:
+        """The design's rows have a mean square of 1, so a step is in the predictor's units."""
+        longest = np.abs(step).max()
+        if longest > _SHORT and not self.quasi.family.normal:  # a fit that runs away has huge standard errors
+            return False
+        return bool(squared <= _TOLERANCE**2 * fitted.mean_square or longest <= _ROUNDING * np.abs(fitted.eta).max())
 
     def _weighted(self, fitted: Fitted) -> Array:
         columns = np.empty((len(self.design) + 1, len(fitted.eta)))
@@ -87,9 +95,17 @@ class Equations:
         return columns
 
 
-def _is_rounding(step: Array, fitted: Fitted) -> bool:
-    """The design's rows have a mean square of 1, so a step is in the predictor's units."""
-    return bool(np.abs(step).max() <= _ROUNDING * np.abs(fitted.eta).max())
+class _Damper:
+    """Shortens steps while they swing back and forth."""
+
+    def __init__(self) -> None:
+        self._last: Array | float = 0.0
+        self._share = 1.0
+
+    def __call__(self, step: Array) -> Array:
+        swings = np.sum(step * self._last) < -np.sum(self._last**2) / 2
+        self._last, self._share = step, self._share / 2 if swings else min(1, 1.1 * self._share)
+        return self._share * step
 
 
 def _least_squares(columns: Array) -> tuple[Array, float]:

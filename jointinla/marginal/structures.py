@@ -74,13 +74,17 @@ class Structure:
         for subjects, rows, pairs, pattern in batches:
             matrices = correlation_matrices(correlations[pairs], rows.shape[1])
             try:
-                roots = np.linalg.inv(np.linalg.cholesky(matrices))
+                roots = np.linalg.cholesky(matrices).transpose(1, 2, 0)
             except np.linalg.LinAlgError:
                 roots = None
-            if roots is None or np.abs(roots).max() ** -2 < _LEAST_EIGENVALUE:
+            if roots is None or roots.diagonal().min() ** 2 < _LEAST_EIGENVALUE:
                 least = np.linalg.eigvalsh(matrices)[pattern, 0]
                 raise self._indefinite(subjects[least < _LEAST_EIGENVALUE], correlations)
-            whitened[:, rows] = (roots[pattern] @ columns[:, rows].transpose(1, 2, 0)).transpose(2, 0, 1)
+            own, roots = columns.take(rows.T, axis=1), roots.take(pattern, axis=2)
+            for j in range(1, len(roots)):  # forward substitution, with the subjects innermost
+                own[:, j] = (own[:, j] - np.einsum("kb,ckb->cb", roots[j, :j], own[:, :j])) / roots[j, j]
+            for column, values in zip(whitened, own, strict=True):
+                column[rows.T] = values
         return whitened
 
     @cached_property

@@ -32,12 +32,12 @@ class Previous:
         subjects, times = self._when(rows)
         return self._visits(rows).before(subjects, times, self._steps) >= 0
 
-    def ahead(self, rows: Rows) -> Array:
-        """Which rows come after another of them, at which the value is not yet on record."""
+    def ahead(self, rows: Rows, unseen: Array) -> Array:
+        """Which rows come after one of the `unseen` ones that is itself later than every value on record."""
         if self._is_stated(rows):
             return np.zeros(len(rows), bool)
         (subjects, times), visits = self._when(rows), self._visits(rows)
-        beyond = visits.before(subjects, times, 1) == visits.before(subjects, np.full(len(rows), np.inf), 1)
+        beyond = unseen & (visits.before(subjects, times, 1) == visits.before(subjects, times + np.inf, 1))
         soonest = np.full(subjects.max() + 1, np.inf)
         np.minimum.at(soonest, subjects[beyond], times[beyond])
         return np.asarray(times > soonest[subjects])
@@ -61,7 +61,9 @@ class Previous:
         return (is_new and self.source.label in rows.table) or set(self.source.marks) <= set(rows.profile)
 
     def _when(self, rows: Rows) -> tuple[Array, Array]:
-        dataset = rows.dataset
+        dataset, label = rows.dataset, self.source.label
+        if rows.table not in self._dataset.tables and dataset.subject not in rows.table:
+            raise DataError(f"{rows.table.title} needs the column {dataset.subject!r}, or a column {label!r}. Add one.")
         times, subjects = rows.clock("previous()"), dataset.subjects(rows.table, "previous()")[rows.positions]
         rows.require(str(dataset.subject), subjects < 0, f"The id {dataset.subject!r} is missing")
         return subjects, times

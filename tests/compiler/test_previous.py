@@ -146,6 +146,23 @@ def test_new_rows_take_their_history_from_the_fit_and_from_each_other():
         fit.predict(new[:2].drop(columns="y"))
     with pytest.raises(ji.DataError, match="No row of newdata has the earlier visits"):
         fit.predict(new[3:])
+    with pytest.raises(ji.DataError, match=r"needs the column 'id', or a column 'previous\(y\)'"):
+        fit.predict(new.drop(columns="id"))
+
+
+def test_tables_may_give_different_responses_one_name():
+    tables = {name: trial().dropna(subset=name).rename(columns={name: "v"}) for name in "xy"}
+    fit = ji.fit("x: v ~ previous(v) + f(id); y: v ~ previous(v) + f(copy='x', scaled=False)", tables, **WHO)
+    shared = ji.build("x ~ previous(x) + f(id); y ~ previous(y) + f(copy='x', scaled=False)", trial(), **WHO)
+    assert_same_design(fit.model, shared)
+    assert_frame_equal(fit.predict(tables).dropna(), fit.predict())
+
+
+def test_a_path_predicts_one_visit_ahead():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    ax = ji.plot.path(fits()[0], 5, at=[7, 8], ax=figure.subplots())
+    alone = fits()[0].predict({"id": [5], "t": [8]})
+    assert_allclose(ax.lines[0].get_ydata()[1], alone["mean"].item())
 
 
 def test_a_given_subject_has_no_other_history():

@@ -1,6 +1,5 @@
 """Predictions. Given a draw, a row's predictor is normal: a number, plus the effects of any levels not yet seen."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
@@ -10,7 +9,7 @@ from scipy import sparse, special
 
 from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
-from jointinla.compiler.design import Design, Piece
+from jointinla.compiler.design import Piece
 from jointinla.compiler.history import History
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.layout import Layout
@@ -18,13 +17,13 @@ from jointinla.compiler.new_data import NewData, naming
 from jointinla.compiler.new_fields import NewFields
 from jointinla.compiler.new_predictor import NewPredictor
 from jointinla.compiler.rows import Rows
-from jointinla.errors import AccuracyWarning, DataError
 from jointinla.model.families import Beta, Binomial, Family, Gamma, Lognormal, NegativeBinomial, Poisson
 from jointinla.model.model import Model, multiplier, with_pivot
 from jointinla.model.piecewise import as_observed
 from jointinla.results.prediction import scales
 from jointinla.results.prediction.cumulants import SCORES, Law, Tabled, cumulants_of, quantiles_of
-from jointinla.results.prediction.evidence import OWN_FILES, Evidence
+from jointinla.results.prediction.evidence import Evidence
+from jointinla.results.prediction.steps import with_history
 from jointinla.results.result import Draws
 from jointinla.results.summaries import integrals
 from jointinla.results.summaries.statistics import STATISTICS
@@ -53,7 +52,7 @@ def predict(
         seen = compiled.observed[name]
         asked[name] = rows = seen.rows if data is None else data.rows(data.wanted, name)
         with naming(name):
-            own = seen.pieces if data is None else list(seen.design.pieces(_with_history(seen.design, rows)))
+            own = seen.pieces if data is None else list(seen.design.pieces(with_history(seen, rows, data)))
         pieces[name], averaged[name] = _kept(compiled.layout, own, seen.family, effects, kind)
     wanted, personal = [piece for own in pieces.values() for piece in own], effects == "subject"
     history = History(compiled, data, wanted, landmark) if data is not None and data.given else None
@@ -74,29 +73,6 @@ def predict(
             table = prediction.link(spread=effects == "subject")
         tables.append(_labelled(table, name, predictor, effects, asked[name]))
     return pd.concat(tables)
-
-
-def _with_history(design: Design, rows: Rows) -> Rows:
-    """The rows that have the earlier visits which previous() reads."""
-    if not design.previous:
-        return rows
-    if not len(rows := rows.keep(design.has_history(rows))):
-        label = design.previous[0][1].source.label
-        raise DataError(
-            f"No row of {rows.table.title} has the earlier visits that previous() reads. Add them to it or to given=, "
-            f"or state the value in a column such as {label!r}."
-        )
-    for _, own in design.previous:
-        if (ahead := own.ahead(rows)).any():
-            warnings.warn(
-                f"Outcome {design.submodel.name!r}: {own.source.label} is not known for {rows.describe(ahead)}, which "
-                "follow other visits that are still to come. Each is predicted as if it were the subject's next visit. "
-                f"Predict one visit at a time, or state the value in a column {own.source.label!r}.",
-                AccuracyWarning,
-                skip_file_prefixes=OWN_FILES,
-            )
-            break
-    return rows
 
 
 def _kept(

@@ -7,10 +7,13 @@ from jointinla import datasets, plot
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
+from jointinla.engines.mcmc import MCMC
 from jointinla.engines.ml import ML
 from jointinla.engines.posterior import Engine, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
 from jointinla.fitting import fit
+from jointinla.marginal.fitting import gee
+from jointinla.marginal.result import MarginalFit
 from jointinla.model.families import (
     Bernoulli,
     Beta,
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "INLA",
+    "MCMC",
     "ML",
     "AccuracyWarning",
     "ArgumentError",
@@ -59,6 +63,7 @@ __all__ = [
     "Gaussian",
     "Loglogistic",
     "Lognormal",
+    "MarginalFit",
     "NegativeBinomial",
     "Poisson",
     "Posterior",
@@ -72,6 +77,7 @@ __all__ = [
     "compare",
     "datasets",
     "fit",
+    "gee",
     "plot",
     "rinla",
     "two_stage",

@@ -14,6 +14,7 @@ from jointinla.algebra.simd.compiled import on_first_compile
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
+from jointinla.engines.mcmc import MCMC
 from jointinla.engines.ml import ML
 from jointinla.engines.posterior import Engine, Posterior, Report
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
@@ -23,7 +24,7 @@ from jointinla.results.fit import Fit
 from jointinla.results.likelihood import LikelihoodFit, likelihood_notes, require_estimable
 from jointinla.threads import serial_blas
 
-ENGINES: dict[str, type[Engine]] = {"inla": INLA, "ml": ML}
+ENGINES: dict[str, type[Engine]] = {"inla": INLA, "ml": ML, "mcmc": MCMC}
 _QUIET_SECONDS = 5.0
 _MOST_FITS = 4
 _ROUGH_HAZARD = "A hazard changes too abruptly to be integrated. Write a step in time with start-stop rows or locf()."

@@ -110,18 +110,33 @@ class Conditional(Protocol):
         """A function of theta, with an entry for each outcome: for its chosen rows, or all."""
 
 
+@runtime_checkable
+class Drawing(Protocol):
+    """A `Conditional` whose engine drew some nodes together with theta."""
+
+    @property
+    def shared(self) -> Array:
+        """Those nodes, in order. The coefficients are among them."""
+
+    def shared_nodes(self, theta: Array) -> Array: ...
+
+
 @dataclass(frozen=True)
 class Check:
     name: str
     value: float
     limit: float  # the most that passes
+    least: bool = False  # or else the least
 
     @property
     def ok(self) -> bool:
-        return bool(self.value <= self.limit)
+        return bool(self.value >= self.limit if self.least else self.value <= self.limit)
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.value:.3f} (limit {self.limit:g}){'' if self.ok else ' FAILED'}"
+        value = self.value if isinstance(self.value, int) else f"{self.value:.3f}"
+        return (
+            f"{self.name}: {value} ({'at least' if self.least else 'limit'} {self.limit:g}){' FAILED' * (not self.ok)}"
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,6 +149,10 @@ class Diagnostics:
     laplace_error: float | None = None  # of classical INLA, in posterior sds; None if it was not measured
     notes: tuple[str, ...] = ()
     constant_share: dict[str, float] = field(default_factory=dict)  # of subjects who never leave one end, by outcome
+    r_hat: dict[str, float] = field(default_factory=dict)  # of Markov chains, by label
+    effective_size: dict[str, float] = field(default_factory=dict)
+    mc_error: dict[str, float] = field(default_factory=dict)  # of the mean, in posterior sds
+    divergences: int = 0
 
     @property
     def ok(self) -> bool:

@@ -33,7 +33,7 @@ def likelihood_notes(compiled: CompiledModel) -> Iterator[str]:
     if given := [own.label for own in compiled.model.parameters if chosen[own.label][1] not in ("auto", "rinla")]:
         yield f"No prior is used, and so neither are those given for {some(given)}."
     if labels := improper_terms(compiled):
-        yield f"The log likelihood has an arbitrary constant from {some(labels)}: compare it only with fits that share that."
+        yield f"The log likelihood has an arbitrary constant from {some(labels)}, so compare only fits that share it."
 
 
 def improper_terms(compiled: CompiledModel) -> list[str]:

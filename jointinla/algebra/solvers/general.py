@@ -64,7 +64,7 @@ class SparseSolver:
         lengths = np.diff(self._pattern.start).astype(np.int64)
         self._keys = np.repeat(np.arange(last + 1), lengths) * (last + 1) + self._pattern.row
         self._entries = self._placed(a, b, form, value)
-        self._lower = lower.row, lower.col
+        self._lower, self._noisy = (lower.row, lower.col), np.append(self._place[:nodes], np.arange(*borders[1:]))
 
         self.cells = len(self._keys)
         self._in_lanes = _SECONDS_PER_STEP * float(lengths @ lengths) + _SECONDS_PER_CELL * (self.cells + len(a))
@@ -92,8 +92,7 @@ class SparseSolver:
         return self._solve(weights, probes.count, None, in_lanes, alone)
 
     def draw(self, weights: Array, normals: Array) -> Array:
-        steps = np.zeros((len(self._place), normals.shape[1]))
-        steps[np.append(self._place[: self._nodes], np.arange(*self._pattern[-2:]))] = normals
+        steps = self._by_place(normals)
 
         def in_lanes(*arrays: Array) -> None:
             sparse_kernel.draw_lanes(self._pattern, self._entries, *arrays)
@@ -102,6 +101,20 @@ class SparseSolver:
             sparse_kernel.draw(self._pattern, cells, found)
 
         return self._solve(weights, len(steps), steps, in_lanes, alone)[1][self._place[: self._nodes]]
+
+    def pull_back(self, weights: Array, normals: Array, slopes: Array) -> tuple[Array, Array]:
+        """From a function's slopes in the field that `draw` gives, to those in the weights and the normal numbers."""
+        packed, points = lanes.pack(weights, below=1.0), weights.shape[1]
+        steps, found = (lanes.pack(self._by_place(own)) for own in (normals, slopes))
+        of_weights, room = lanes.allocate(*packed.shape[:2]), lanes.allocate(3, self.cells + TOTALS)
+        sparse_kernel.pull_back_lanes(self._pattern, self._entries, packed, steps, found, of_weights, room)
+        return lanes.unpack(of_weights, points)[:-1], lanes.unpack(found, points)[self._noisy]
+
+    def _by_place(self, rows: Array) -> Array:
+        """Those of the nodes, and then of any springs."""
+        found = np.zeros((len(self._place), rows.shape[1]))
+        found[self._noisy[: len(rows)]] = rows
+        return found
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle": []}  # the libraries' objects do not pickle

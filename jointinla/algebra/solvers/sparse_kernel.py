@@ -126,24 +126,33 @@ def substitute_back(pattern: Pattern, cells: Any, x: Any) -> None:
 
 
 @kernel
+def _times_later(pattern: Pattern, j: int, cells: Any, later: Any, work: Any) -> None:
+    """Multiply column `j` of the factor, into `work`, by the symmetric matrix in the `later` columns' cells."""
+    start, row, step = pattern.start, pattern.row, np.uint64(1)
+    low, high = start[j] + step, start[j + 1]
+    fill(work, np.int64(high - low), 0.0)
+    for e in range(low, high):
+        f, weight = start[row[e]], cells[e]
+        found = work[e - low] + later[f] * weight
+        for g in range(e + step, high):
+            f += step
+            while row[f] != row[g]:
+                f += step
+            found += later[f] * cells[g]
+            work[g - low] += later[f] * weight
+        work[e - low] = found
+
+
+@kernel
 def _invert(pattern: Pattern, first: int, cells: Any, work: Any) -> None:
     """Takahashi's recursion: second moments take the factor's place, back to column `first`."""
-    start, row, step = pattern.start, pattern.row, np.uint64(1)
+    start = pattern.start
     for j in range(len(start) - 3, first - 1, -1):
-        low, high = start[j] + step, start[j + 1]
-        fill(work, np.int64(high - low), 0.0)
-        diagonal = cells[start[j]]
-        for e in range(low, high):
-            f, weight = start[row[e]], cells[e]
-            found = work[e - low] + cells[f] * weight
-            for g in range(e + step, high):
-                f += step
-                while row[f] != row[g]:
-                    f += step
-                found += cells[f] * cells[g]
-                work[g - low] += cells[f] * weight
-            cells[e] = alike(cells, 0.0) - found
-            diagonal += found * weight
+        _times_later(pattern, j, cells, cells, work)
+        low, diagonal = start[j] + np.uint64(1), cells[start[j]]
+        for e in range(low, start[j + 1]):
+            diagonal += work[e - low] * cells[e]
+            cells[e] = alike(cells, 0.0) - work[e - low]
         cells[start[j]] = diagonal
 
 
@@ -173,6 +182,65 @@ def draw(pattern: Pattern, cells: Any, x: Any) -> None:
             if pattern.multipliers <= row[e] < pattern.springs:
                 x[row[e]] -= cells[e] * pull
     substitute_back(pattern, cells, x)
+
+
+@kernel
+def _undraw(pattern: Pattern, cells: Any, x: Any, slope: Any, of_cells: Any) -> None:
+    """`draw` in reverse. A `slope` in the field `x` becomes that in the normal numbers, and in the factor's cells."""
+    start, row, last, zero = pattern.start, pattern.row, len(pattern.start) - 2, alike(cells, 0.0)
+    for j in range(last):
+        step = x[j]
+        for e in range(start[j] + np.uint64(1), start[j + 1]):
+            step += cells[e] * x[row[e]]
+            of_cells[e] = zero - slope[j] * x[row[e]]
+            slope[row[e]] -= cells[e] * slope[j]
+        of_cells[start[j]] = step
+    for j in range(last - 1, -1, -1):
+        reciprocal, step, of_pull = cells[start[j]], of_cells[start[j]], zero
+        for e in range(start[j] + np.uint64(1), start[j + 1]):
+            if pattern.multipliers <= row[e] < pattern.springs:
+                of_pull -= cells[e] * slope[row[e]]
+                of_cells[e] -= slope[row[e]] * step / reciprocal
+        of_cells[start[j]] = zero - slope[j] * step * reciprocal
+        slope[j] = of_pull + slope[j] * reciprocal
+        if not pattern.multipliers <= j < pattern.springs:
+            of_cells[start[j]] += alike(cells, 0.5) * slope[j] * step
+            slope[j] = slope[j] / _root(reciprocal)
+
+
+@kernel
+def _unfactorise(pattern: Pattern, cells: Any, of_cells: Any, work: Any) -> None:
+    """`factorise` in reverse: from slopes in the factor and the pivots to those in the matrix.
+
+    On the way the diagonal's are doubled, which makes them a symmetric matrix.
+    """
+    start, last, half = pattern.start, len(pattern.start) - 2, alike(cells, 0.5)
+    of_cells[start[last]] = alike(cells, 0.0)
+    for j in range(last - 1, -1, -1):
+        _times_later(pattern, j, cells, of_cells, work)
+        low, of_pivot = start[j] + np.uint64(1), of_cells[start[j]]
+        for e in range(low, start[j + 1]):
+            of_cells[e] = of_cells[e] * cells[start[j]] - work[e - low]
+            of_pivot -= cells[e] * (of_cells[e] + half * work[e - low])
+        of_cells[start[j]] = of_pivot + of_pivot
+    for j in range(last):
+        of_cells[start[j]] *= half
+
+
+@kernel
+def pull_back_lanes(
+    pattern: Pattern, entries: Entries, weights: Array, normals: Array, slopes: Array, of_weights: Array, room: Array
+) -> None:
+    cells, of_cells, work = pointer(room[0]), pointer(room[1]), pointer(room[2])
+    for batch in range(len(weights)):
+        x, found = pointer(normals[batch]), pointer(of_weights[batch])
+        assemble(cells, np.int64(pattern.start[-1]), entries, np.int64(0), pointer(weights[batch]))
+        factorise(pattern, np.int64(0), cells, work, of_cells)
+        draw(pattern, cells, x)
+        _undraw(pattern, cells, x, pointer(slopes[batch]), of_cells)
+        _unfactorise(pattern, cells, of_cells, work)
+        fill(found, of_weights.shape[1], 0.0)
+        collect(of_cells, entries, np.int64(0), found)
 
 
 @kernel

@@ -35,6 +35,9 @@ class Plain:
     def __call__(self, z: Array, weights: Array) -> Placed:
         return Placed(z, 0.0, lambda slope: (slope, 0.0))
 
+    def coordinates(self, nodes: Array, weights: Array) -> Array:
+        return nodes
+
 
 class Whitened(Plain):
     """For shared random effects, whose spread changes with theta: nearly standard normal at every theta.
@@ -70,11 +73,7 @@ class Whitened(Plain):
         self._slope = np.median(up + down, axis=1) / 2 + weights @ self._pulls
 
     def __call__(self, z: Array, weights: Array) -> Placed:
-        usable = np.all(np.abs(weights[self._forms]) < self._heaviest[:, None], axis=0)
-        own, size = np.where(usable, weights[self._forms], 0), len(z)
-        precision = (self._curvature + np.tensordot(own.T, self._squares, 1)) * (1 + _RIDGE * np.eye(size))
-        whitener = np.linalg.inv(np.linalg.cholesky(precision))
-        mean = _times(whitener.mT, _times(whitener, self._slope - own.T @ self._pulls))
+        (usable, whitener, mean), size = self._normal(weights), len(z)
 
         def pull_back(slope: Array) -> tuple[Array, Array]:
             of_z = _times(whitener, slope.T @ self._axes)
@@ -90,6 +89,18 @@ class Whitened(Plain):
         nodes = self._centre[:, None] + self._axes @ (mean + _times(whitener.mT, z.T)).T
         log_jacobian = self._log_volume + np.log(np.einsum("bii->bi", whitener)) @ self.integrated
         return Placed(nodes, np.where(usable, log_jacobian, -np.inf), pull_back)
+
+    def coordinates(self, nodes: Array, weights: Array) -> Array:
+        _, whitener, mean = self._normal(weights)
+        return np.linalg.solve(whitener.mT, ((nodes.T - self._centre) @ self._axes - mean)[..., None])[..., 0].T
+
+    def _normal(self, weights: Array) -> tuple[Array, Array, Array]:
+        """Whether the weights are usable, and the whitener and the mean of the nodes along the axes."""
+        usable = np.all(np.abs(weights[self._forms]) < self._heaviest[:, None], axis=0)
+        own, size = np.where(usable, weights[self._forms], 0), len(self._slope)
+        precision = (self._curvature + np.tensordot(own.T, self._squares, 1)) * (1 + _RIDGE * np.eye(size))
+        whitener = np.linalg.inv(np.linalg.cholesky(precision))
+        return usable, whitener, _times(whitener.mT, _times(whitener, self._slope - own.T @ self._pulls))
 
 
 def free_axes(field: GaussianField, shared: Array) -> Array:

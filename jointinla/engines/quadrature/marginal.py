@@ -157,6 +157,17 @@ class Marginal(Integrator):
         for turn, start in zip(lattice.bit_reversal(rules.VARIANTS), range(0, theta.shape[1], each), strict=False):
             yield self.at_levels(levels, int(turn)), slice(start, start + each)
 
+    @property
+    def shared(self) -> Array:
+        return self.blocks.shared
+
+    def state(self, theta: Array, shared: Array) -> Array:
+        """The columns that stand for the model's theta and these shared nodes, which are in the user's units."""
+        nodes = self.field.to_working(theta, shared, self.shared)
+        parts = chunks(theta.shape[1], len(nodes) ** 2, _CELLS_AT_ONCE)
+        below = [self.chart.coordinates(nodes[:, own], self.field.weigh(theta[:, own]).weights) for own in parts]
+        return np.vstack([theta, np.hstack(below)])
+
     def shared_nodes(self, theta: Array) -> Array:
         """In the user's units."""
         nodes = theta[self.hyper :]

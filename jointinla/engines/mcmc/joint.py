@@ -1,0 +1,90 @@
+"""The exact `log p(y, x, theta)`, in coordinates in which the field is nearly standard normal at every theta.
+
+Each row that is not Gaussian is a fixed normal factor times a rest. Those factors, the priors and the Gaussian rows are
+integrated in closed form, and normal numbers `z` stand for a draw of the field under them. The rest is then evaluated
+at that draw. The factors cancel, so they decide how well chains mix, and not what they converge to.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from jointinla.algebra.arrays import Array
+from jointinla.algebra.forms import Forms
+from jointinla.algebra.solvers.general import SparseSolver
+from jointinla.engines.batches import in_batches
+from jointinla.engines.field import GaussianField
+from jointinla.engines.likelihood import Likelihood, Task
+from jointinla.engines.predictors import Predictors
+from jointinla.engines.sites.system import Sites
+
+_TASKS = Task(1, in_scalars=0), Task(2)
+_GRADIENT, _CURVATURE = range(len(_TASKS))
+
+
+class Joint:
+    """A column holds theta and then `z`. The factors suit the given draws, whose nodes are in the user's units."""
+
+    def __init__(self, field: GaussianField, theta: Array, nodes: Array) -> None:
+        self.field, self._likelihood, self.hyper = field, Likelihood(field, _TASKS), len(theta)
+        self._rows = rows = Predictors.of(field, self._likelihood.outcomes, centred=True)
+        self._working, self._flipped = self._likelihood.working[:, None], [part.T.tocsr() for part in rows.parts]
+        values, every = field.model.scalar_values(theta), np.arange(field.model.nodes)
+        eta = self._predictor(field.to_working(theta, nodes, every), rows.multipliers(values))
+        with np.errstate(all="ignore"):
+            found = self._likelihood.at(_CURVATURE, eta + self._working, self._likelihood.shared(values))[0]
+        slope, bend = np.nan_to_num(found[1:3], posinf=0, neginf=0).mean(axis=2, keepdims=True)
+        precision = np.maximum(-bend, 0)
+        self._sites = Sites(slope + precision * eta.mean(axis=1, keepdims=True), precision)
+
+        weighted = [sparse.diags_array(precision[:, 0]) @ part for part in rows.parts]
+        squares = [self._flipped[i] @ weighted[j] for i, j in zip(*rows.pairs, strict=True)]
+        linear = sparse.csr_array(np.array([own @ self._sites.linear[:, 0] for own in self._flipped]))
+        of_squares = Forms.of_matrices([(own + own.T) / 2 for own in squares])
+        forms = Forms.join([field.forms, Forms.linear(linear, len(every)), of_squares])
+        self._solver = SparseSolver(forms, len(every), len(field.model.coefficients.parameters), field.constraints)
+        self._probes, self.size = self._solver.prepare(forms), self.hyper + self._solver.noises
+
+    def gradient(self, state: Array) -> tuple[Array, Array]:
+        return in_batches(self._step, state, len(state), len(self._working))
+
+    def nodes(self, state: Array) -> Array:
+        """In the user's units."""
+
+        def step(own: Array) -> tuple[Array, Array]:
+            theta, z = np.split(own, [self.hyper])
+            weighing = self.field.weigh(theta)
+            return 0 * own[0], self.field.to_user(theta, self._solver.draw(self._weights(*weighing[:2]), z))
+
+        return in_batches(step, state, self.field.model.nodes, len(state))[1]
+
+    def _weights(self, values: Array, of_field: Array) -> Array:
+        linear, square = self._rows.weights(values)
+        return np.vstack([of_field, -2 * linear, square])
+
+    def _predictor(self, x: Array, multipliers: Array) -> Array:
+        whole = np.vstack([x, np.ones(x.shape[1])])
+        return np.asarray(sum(part @ (whole * own) for part, own in zip(self._rows.parts, multipliers, strict=True)))
+
+    def _step(self, state: Array) -> tuple[Array, Array]:
+        (theta, z), rows, sites = np.split(state, [self.hyper]), self._rows, self._sites
+        weighing = self.field.weigh(theta)
+        weights, multipliers = self._weights(*weighing[:2]), rows.multipliers(weighing.values)
+        log_integral, expected = self._solver.integrate(weights, self._probes)
+        eta = self._predictor(x := self._solver.draw(weights, z), multipliers)
+        found, of_values = self._likelihood.at(_GRADIENT, eta + self._working, self._likelihood.shared(weighing.values))
+        pull = sites.precision * eta
+        rest = found[0].sum(axis=0) - sites.linear[:, 0] @ eta + np.vecdot(pull, eta, axis=0) / 2
+
+        pull += found[1] - sites.linear
+        by_part = np.array([own @ pull for own in self._flipped])
+        of_weights, of_z = self._solver.pull_back(weights, z, np.einsum("knb,kb->nb", by_part[:, :-1], multipliers))
+        of_field, of_linear, of_square = np.split(
+            of_weights - expected / 2, np.cumsum([len(weighing.weights), len(by_part)])
+        )
+        of_multipliers = np.einsum("knb,nb->kb", by_part[:, :-1], x) + by_part[:, -1] - 2 * of_linear
+        for i, j, own in zip(*rows.pairs, of_square, strict=True):
+            of_multipliers[i] += (1 + (i != j)) * own * multipliers[j]
+            of_multipliers[j] += (1 + (i != j)) * own * multipliers[i]
+        of_theta = weighing.gradient(of_field, of_values + rows.multipliers.pull_back(weighing.values, of_multipliers))
+        log_density = log_integral + weighing.log_constant + rest - np.vecdot(z, z, axis=0) / 2
+        return log_density, np.vstack([of_theta, of_z - z])

@@ -12,6 +12,7 @@ from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.new_data import NewData, naming
+from jointinla.compiler.rows import Rows
 from jointinla.engines.posterior import Check, Diagnostics
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.marginal.equations import Equations
@@ -21,10 +22,15 @@ from jointinla.marginal.structures import correlation_matrices
 from jointinla.model.families import Beta
 from jointinla.model.parameters import Parameter
 from jointinla.results.fit import number
+from jointinla.results.prediction.steps import with_history
 from jointinla.results.summaries.statistics import LEVELS, STATISTICS, labelled
 from jointinla.threads import serial_blas
 
 _FEW_SUBJECTS = 40
+_ALONE = (
+    "The sandwich cannot see the error of what rests on {} alone, and is too small there. Merge rare levels, or remove "
+    "the term that singles them out."
+)
 
 
 class MarginalFit:
@@ -81,11 +87,9 @@ class MarginalFit:
         if self.errors == "sandwich" and len(clusters) < _FEW_SUBJECTS:
             notes.append(f"Under {_FEW_SUBJECTS} subjects, these tend to be too small. Use errors='mancl-derouen'.")
         checks = () if self.errors == "model" else (Check("subjects who alone set a coefficient", len(alone), 0),)
-        advice = (
-            f"The sandwich cannot see the error of what rests on {clusters.ids(alone)} alone, and is too small there. "
-            "Merge rare levels, or remove the term that singles them out."
+        return Diagnostics(
+            f"{method}.", checks, _ALONE.format(clusters.ids(alone)) if len(alone) else "", notes=tuple(notes)
         )
-        return Diagnostics(f"{method}.", checks, advice if len(alone) else "", notes=tuple(notes))
 
     def covariance(self, errors: str | None = None) -> pd.DataFrame:
         """Of the coefficients, by label."""
@@ -118,26 +122,25 @@ class MarginalFit:
     def predict(
         self, newdata: Any = None, *, kind: str = "mean", per_subject: Any = None, errors: str | None = None
     ) -> pd.DataFrame:
-        """The population's "mean", or its "link", for each row of `newdata` or of the fit, under its index."""
+        """The population's "mean", or its "link", for each row of `newdata` or of the fit, under its index.
+
+        A row that lacks the earlier visits which previous() reads gets NaN.
+        """
         require_choice("kind", kind, ["mean", "link"])
         if newdata is None and per_subject is not None:
             raise ArgumentError("per_subject= describes the subjects of newdata. Give newdata too.")
-        pieces, family = self._seen.pieces, self._seen.family
+        rows, pieces, family = self._seen.rows, self._seen.pieces, self._seen.family
         if newdata is not None:
             data = NewData(self._compiled, newdata, None, per_subject)
+            rows = data.rows(data.wanted, self._outcome)
             with naming(self._outcome):
-                pieces = list(self._seen.design.pieces(data.rows(data.wanted, self._outcome)))
+                pieces = list(self._seen.design.pieces(with_history(self._seen, rows, data)))
         table = self._linear(pieces[0].values @ self._basis, offset_of(pieces), self._chosen(errors))
         if kind == "mean":
             width = np.ptp(family.bounds) if isinstance(family, Beta) else 1
             table[:, 1] *= width * slope(family.link, table[:, 0])
             table[:, [0, 2, 3, 4]] = family.mean(table[:, [0, 2, 3, 4]])
-        rows = pieces[0].rows
-        labels = rows.table.select(dict.fromkeys(filter(None, [rows.dataset.subject, rows.dataset.time])))
-        labels = labels.iloc[rows.positions].set_axis(rows.table.index[rows.positions])
-        labels = labels.rename(columns={taken: f"{taken}_" for taken in ("outcome", "effects", *STATISTICS)})
-        labels.insert(0, "outcome", self._outcome)
-        return labels.assign(effects="population", **dict(zip(STATISTICS, table.T, strict=True)))
+        return _by_row(table, self._outcome, rows, pieces[0].rows)
 
     def __repr__(self) -> str:
         tables = [f"{title}\n{table.to_string(float_format=number)}" for title, table in self._sections()]
@@ -203,3 +206,15 @@ class MarginalFit:
 def offset_of(pieces: list[Piece]) -> Array:
     """Without latent terms, every piece after the fixed terms is an offset."""
     return sum((piece.values[:, 0] for piece in pieces[1:]), np.zeros(len(pieces[0].rows)))
+
+
+def _by_row(table: Array, outcome: str, asked: Rows, answered: Rows) -> pd.DataFrame:
+    """Laid out as the predictions of any fit."""
+    labels = asked.table.select(dict.fromkeys(filter(None, [asked.dataset.subject, asked.dataset.time])))
+    labels = labels.iloc[asked.positions].set_axis(asked.table.index[asked.positions])
+    labels = labels.rename(columns={taken: f"{taken}_" for taken in ("outcome", "effects", *STATISTICS)})
+    labels.insert(0, "outcome", outcome)
+    known, whole = np.isin(asked.positions, answered.positions), np.full((len(asked), len(STATISTICS)), np.nan)
+    whole[known] = table
+    effects = np.where(known, "population", "no history")
+    return labels.assign(effects=effects, **dict(zip(STATISTICS, whole.T, strict=True)))

@@ -1,8 +1,6 @@
 """`ji.fit`: compile, run an engine, and wrap its posterior."""
 
 import inspect
-import sys
-import time as clock
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -10,13 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from jointinla.algebra.simd.compiled import on_first_compile
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
 from jointinla.engines.mcmc import MCMC
 from jointinla.engines.ml import ML
-from jointinla.engines.posterior import Engine, Posterior, Report
+from jointinla.engines.posterior import Engine, Posterior
+from jointinla.engines.progress import reporting
 from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.model.model import Model
 from jointinla.results.events.integration import checked_against_finer
@@ -25,13 +23,8 @@ from jointinla.results.likelihood import LikelihoodFit, likelihood_notes, requir
 from jointinla.threads import serial_blas
 
 ENGINES: dict[str, type[Engine]] = {"inla": INLA, "ml": ML, "mcmc": MCMC}
-_QUIET_SECONDS = 5.0
 _MOST_FITS = 4
 _ROUGH_HAZARD = "A hazard changes too abruptly to be integrated. Write a step in time with start-stop rows or locf()."
-_COMPILING = (
-    "compiling the numerical kernels, which takes some seconds. Later runs skip this if a cache folder is writable "
-    "(NUMBA_CACHE_DIR chooses one)."
-)
 
 
 def fit(
@@ -58,7 +51,7 @@ def fit(
         "negative_binomial"; an object such as `Binomial(link="probit")` or `Beta(bounds=(0, 42), censor=0.5)`; or a
         dict of these by sub-model name, where a sub-model that is left out is Gaussian. A `Surv` response has a smooth
         baseline hazard, unless it is given "weibull", "exponential", "piecewise", "loglogistic" or "lognormal".
-    time: the time column, for hazards, slopes, lags and `locf`.
+    time: the time column, for hazards, slopes, lags, `previous` and `locf`.
     subject: the subject column; by default the sole grouping column.
     per_subject: a table with one row for each subject, whose columns every sub-model sees.
     competing: the names of the `Surv` sub-models that are causes of one event.
@@ -99,10 +92,8 @@ def _refined(engine: Engine, compiled: CompiledModel, progress: bool | None) -> 
 
 
 def run_engine(engine: Engine, model: Model, progress: bool | None) -> Posterior:
-    if not isinstance(progress, bool | None):
-        raise ArgumentError("progress= must be True, False or None.")
-    with on_first_compile(lambda: _reporter(progress is not False)(_COMPILING)):
-        posterior = engine.fit(model, _reporter(progress))
+    with reporting(progress) as report:
+        posterior = engine.fit(model, report)
     if not isinstance(posterior, Posterior):
         raise ArgumentError(f"An engine's fit method must return a ji.Posterior, not {type(posterior).__name__}.")
     return posterior
@@ -146,13 +137,3 @@ def read_engine(given: str | Engine) -> Engine:
     except ValueError:  # a compiled method, whose signature cannot be read
         pass
     return given
-
-
-def _reporter(progress: bool | None) -> Report:
-    began = clock.perf_counter()
-
-    def report(stage: str) -> None:
-        if progress or (progress is None and clock.perf_counter() - began > _QUIET_SECONDS):
-            print(f"jointinla: {stage}", file=sys.stderr, flush=True)
-
-    return report

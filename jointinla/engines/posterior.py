@@ -111,7 +111,7 @@ class Conditional(Protocol):
 
 
 @runtime_checkable
-class Drawing(Protocol):
+class Drawing(Conditional, Protocol):
     """A `Conditional` whose engine drew some nodes together with theta."""
 
     @property

@@ -51,7 +51,9 @@ def association(
 
 def posterior(fit: Fit, label: str, *, ax: Axes | None = None) -> Axes:
     """A parameter's posterior density, with its prior's, which the legend says is magnified if it is low."""
-    curve = canvas.one_fit(fit).marginal(label)
+    if canvas.one_fit(fit).posterior.maximum:
+        raise ArgumentError("A fit by maximum likelihood has no posterior. Plot its estimates with ji.plot.forest.")
+    curve = fit.marginal(label)
     x, density = curve["x"].to_numpy(), curve["density"].to_numpy()
     domain = next(own.domain for own in fit.model.model.parameters if own.label == label)
     prior = priors.marginals(fit.written, fit.posterior.draws.moments()[0])[label]

@@ -1,6 +1,7 @@
 """The result of `ji.fit`."""
 
 import html
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,10 @@ from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.stacked import StackedModel
-from jointinla.engines.posterior import Diagnostics, Posterior
-from jointinla.engines.quadrature.marginal import Marginal
-from jointinla.errors import ArgumentError, require_choice
+from jointinla.engines.mcmc import MCMC
+from jointinla.engines.posterior import Diagnostics, Drawing, Posterior
+from jointinla.engines.progress import reporting
+from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking
@@ -26,6 +28,7 @@ from jointinla.results.predicting import Predicting
 from jointinla.results.summaries import marginals, mixtures, sampling, statistics
 from jointinla.results.summaries.combined import combined
 from jointinla.results.summaries.statistics import STATISTICS
+from jointinla.results.validation import against_chains
 from jointinla.threads import serial_blas
 
 _RATIO_DRAWS = 2**16
@@ -177,6 +180,20 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
             x, density = marginals.smoothed_density(self._values[row], posterior.draws.weights, domain)
         return pd.DataFrame({"x": x, "density": density})
 
+    def validate(self, engine: MCMC | None = None, *, progress: bool | None = None) -> pd.DataFrame:
+        """Run MCMC from this fit, and say for each parameter how far the fit is from it. It needs the extra `[mcmc]`.
+
+        The columns `d_` are the fit's statistics less the chains', and `mc_error` is the Monte Carlo error of the
+        chains' mean, all in posterior sds. `ok` says whether they agree. `engine` is a configured `ji.MCMC(...)`.
+        """
+        if not isinstance(engine := MCMC() if engine is None else engine, MCMC):
+            raise ArgumentError("engine= must be a ji.MCMC(...), or None.")
+        with reporting(progress) as report:
+            chains = Fit(self.model, engine.after(self.model.model, self.posterior, report))
+        if not chains.diagnostics.ok:
+            warnings.warn(repr(chains.diagnostics), AccuracyWarning, stacklevel=2)
+        return against_chains(self._summary, chains._summary, chains.diagnostics)
+
     def __repr__(self) -> str:
         tables = [f"{title}\n{table.to_string(float_format=number)}" for title, table in self._sections()]
         return "\n\n".join([self.model.description(), *tables, self._closing()])
@@ -215,13 +232,14 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
     @cached_property
     @serial_blas
     def _random(self) -> pd.DataFrame:
-        nodes, table = self.model.random_nodes(), statistics.EMPTY
-        if len(nodes):
+        nodes, engine, first = self.model.random_nodes(), self.posterior.conditional, len(self._coefficients)
+        table, (theta, weights) = np.empty((len(nodes), len(STATISTICS))), self.posterior.draws
+        drawn = engine.shared[first:] - first if isinstance(engine, Drawing) else np.zeros(0, int)
+        if len(drawn) < len(nodes):
             points, moments = self.effect_mixture
             table = statistics.of_mixture(moments, points.weights, rough=True)
-            engine, (theta, weights), first = self.posterior.conditional, self.posterior.draws, len(self._coefficients)
-            if isinstance(engine, Marginal) and len(drawn := engine.blocks.shared[first:]):  # these need every draw
-                table[drawn - first] = statistics.of_draws(engine.shared_nodes(theta)[first:], weights)
+        if isinstance(engine, Drawing) and len(drawn):  # these need every draw
+            table[drawn] = statistics.of_draws(engine.shared_nodes(theta)[first:], weights)
         return pd.concat([nodes, pd.DataFrame(table, columns=STATISTICS)], axis=1)
 
 

@@ -105,6 +105,7 @@ class LikelihoodFit(Fit):
     sample = _of_spread(Fit.sample)
     to_arviz = _of_spread(Fit.to_arviz)
     loo = scores = _bayesian("Leaving data out", "Its criteria() are AIC and BIC. ")
+    validate = _bayesian("A check against MCMC")
     reweight = sensitivity = _bayesian("Changing the priors")
 
     def _ratio_moments(self, labels: list[str]) -> tuple[pd.Series, pd.Series]:

@@ -84,10 +84,10 @@ def _require_one_constant(candidates: Mapping[str, Candidate]) -> None:
 def _same_columns(a: Candidate, b: Candidate, outcome: str) -> bool:
     """A restricted likelihood depends on the columns' span, and on their volume."""
     own, other = (_columns(one, outcome)[0] for one in (a, b))
-    if own.shape != other.shape or not np.allclose(*(one.matches[outcome].log_jacobian.sum() for one in (a, b))):
+    if own.shape != other.shape or abs(a.shift - b.shift) > _SLACK / 100:
         return False
-    volumes = (np.log(np.abs(np.diag(np.linalg.qr(one, mode="r")))).sum() for one in (own, other))
-    return _spans(own, other) and bool(np.isclose(*volumes, atol=_SLACK / 100))
+    volume, other_volume = (np.linalg.slogdet(np.linalg.qr(one).R)[1] for one in (own, other))
+    return _spans(own, other) and bool(abs(volume - other_volume) < _SLACK / 100)
 
 
 def _nested(small: Candidate, large: Candidate) -> bool:

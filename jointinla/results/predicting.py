@@ -13,7 +13,7 @@ from jointinla.compiler.events import events_of, people_are_rows
 from jointinla.compiler.landmarks import Landmark
 from jointinla.compiler.new_data import NewData
 from jointinla.compiler.simulation import draw_effects
-from jointinla.engines.quadrature.marginal import Marginal
+from jointinla.engines.posterior import Drawing
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.piecewise import has_law
 from jointinla.results.prediction import prediction, residuals
@@ -121,18 +121,16 @@ class Predicting(Result):
     def draws_of(self, nodes: Array) -> Draws:
         """Only these nodes, the coefficients and the fields may be read: the subjects' own take most of the work."""
         engine = self.posterior.conditional
-        return (
-            self._shared if isinstance(engine, Marginal) and np.isin(nodes, engine.blocks.shared).all() else self._draws
-        )
+        return self._shared if isinstance(engine, Drawing) and np.isin(nodes, engine.shared).all() else self._draws
 
     @cached_property
     @serial_blas
     def _shared(self) -> Draws:
         engine, theta = self.posterior.conditional, self.posterior.draws.matched(self.draw_count(fine=True))
-        assert isinstance(engine, Marginal)
-        nodes = np.zeros((engine.model.nodes, theta.shape[1]))
-        nodes[engine.blocks.shared] = engine.shared_nodes(theta)
-        return Draws(theta[: engine.hyper], nodes)
+        assert isinstance(engine, Drawing)
+        nodes = np.zeros((self.model.model.nodes, theta.shape[1]))
+        nodes[engine.shared] = engine.shared_nodes(theta)
+        return Draws(theta[: len(self.model.model.hyperparameters)], nodes)
 
     @cached_property
     def _draws(self) -> Draws:

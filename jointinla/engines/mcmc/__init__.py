@@ -23,7 +23,7 @@ _LEAST = {"chains": 2, "warmup": 20, "draws": 8, "seed": 0}
 _MOST_CHAINS = 128
 _DRAWS, _LONGER = 250, 4
 _MOST_R_HAT, _LEAST_SIZE, _MOST_DIVERGENT = 1.05, 400, 0.0025  # the last as a share of the draws
-_SITE_DRAWS = 128
+_SITE_DRAWS = 256
 _ADVICE = (
     "The chains have not mixed. Run longer ones with ji.MCMC(draws=), and against divergences raise target_accept=. "
     "If that fails, the data say little about some parameters: give them more informative priors."
@@ -32,7 +32,7 @@ _ADVICE = (
 
 @dataclass(frozen=True, kw_only=True)
 class MCMC:
-    """The No-U-Turn sampler. It needs the extra `[mcmc]`. The chains run in step, so that many cost little more than few.
+    """The No-U-Turn sampler, from the extra `[mcmc]`. The chains run in step, so many cost little more than few.
 
     warmup, draws: of each chain. By default there are 250 draws, and then a run of 1,000 if those fail a check.
     seed: the same one gives the same draws.

@@ -12,31 +12,26 @@ from jointinla.algebra.arrays import Array
 from jointinla.algebra.forms import Forms
 from jointinla.algebra.solvers.general import SparseSolver
 from jointinla.engines.batches import in_batches
-from jointinla.engines.field import GaussianField
+from jointinla.engines.field import GaussianField, Weighing
 from jointinla.engines.likelihood import Likelihood, Task
 from jointinla.engines.predictors import Predictors
 from jointinla.engines.sites.system import Sites
-
-_TASKS = Task(1, in_scalars=0), Task(2)
-_GRADIENT, _CURVATURE = range(len(_TASKS))
 
 
 class Joint:
     """A column holds theta and then `z`. The factors suit the given draws, whose nodes are in the user's units."""
 
     def __init__(self, field: GaussianField, theta: Array, nodes: Array) -> None:
-        self.field, self._likelihood, self.hyper = field, Likelihood(field, _TASKS), len(theta)
+        self.field, self._likelihood, self.hyper = field, Likelihood(field, [Task(1, in_scalars=0)]), len(theta)
         self._rows = rows = Predictors.of(field, self._likelihood.outcomes, centred=True)
         self._working, self._flipped = self._likelihood.working[:, None], [part.T.tocsr() for part in rows.parts]
         values, every = field.model.scalar_values(theta), np.arange(field.model.nodes)
         eta = self._predictor(field.to_working(theta, nodes, every), rows.multipliers(values))
         with np.errstate(all="ignore"):
-            found = self._likelihood.at(_CURVATURE, eta + self._working, self._likelihood.shared(values))[0]
-        slope, bend = np.nan_to_num(found[1:3], posinf=0, neginf=0).mean(axis=2, keepdims=True)
-        precision = np.maximum(-bend, 0)
-        self._sites = Sites(slope + precision * eta.mean(axis=1, keepdims=True), precision)
+            slopes = self._likelihood.at(0, eta + self._working, self._likelihood.shared(values))[0][1]
+        self._sites = _regressed(np.nan_to_num(slopes, posinf=0, neginf=0), eta)
 
-        weighted = [sparse.diags_array(precision[:, 0]) @ part for part in rows.parts]
+        weighted = [sparse.diags_array(self._sites.precision[:, 0]) @ part for part in rows.parts]
         squares = [self._flipped[i] @ weighted[j] for i, j in zip(*rows.pairs, strict=True)]
         linear = sparse.csr_array(np.array([own @ self._sites.linear[:, 0] for own in self._flipped]))
         of_squares = Forms.of_matrices([(own + own.T) / 2 for own in squares])
@@ -52,14 +47,13 @@ class Joint:
 
         def step(own: Array) -> tuple[Array, Array]:
             theta, z = np.split(own, [self.hyper])
-            weighing = self.field.weigh(theta)
-            return 0 * own[0], self.field.to_user(theta, self._solver.draw(self._weights(*weighing[:2]), z))
+            return 0 * own[0], self.field.to_user(theta, self._solver.draw(self._weights(self.field.weigh(theta)), z))
 
         return in_batches(step, state, self.field.model.nodes, len(state))[1]
 
-    def _weights(self, values: Array, of_field: Array) -> Array:
-        linear, square = self._rows.weights(values)
-        return np.vstack([of_field, -2 * linear, square])
+    def _weights(self, weighing: Weighing) -> Array:
+        linear, square = self._rows.weights(weighing.values)
+        return np.vstack([weighing.weights, -2 * linear, square])
 
     def _predictor(self, x: Array, multipliers: Array) -> Array:
         whole = np.vstack([x, np.ones(x.shape[1])])
@@ -68,10 +62,10 @@ class Joint:
     def _step(self, state: Array) -> tuple[Array, Array]:
         (theta, z), rows, sites = np.split(state, [self.hyper]), self._rows, self._sites
         weighing = self.field.weigh(theta)
-        weights, multipliers = self._weights(*weighing[:2]), rows.multipliers(weighing.values)
+        weights, multipliers = self._weights(weighing), rows.multipliers(weighing.values)
         log_integral, expected = self._solver.integrate(weights, self._probes)
         eta = self._predictor(x := self._solver.draw(weights, z), multipliers)
-        found, of_values = self._likelihood.at(_GRADIENT, eta + self._working, self._likelihood.shared(weighing.values))
+        found, of_values = self._likelihood.at(0, eta + self._working, self._likelihood.shared(weighing.values))
         pull = sites.precision * eta
         rest = found[0].sum(axis=0) - sites.linear[:, 0] @ eta + np.vecdot(pull, eta, axis=0) / 2
 
@@ -88,3 +82,12 @@ class Joint:
         of_theta = weighing.gradient(of_field, of_values + rows.multipliers.pull_back(weighing.values, of_multipliers))
         log_density = log_integral + weighing.log_constant + rest - np.vecdot(z, z, axis=0) / 2
         return log_density, np.vstack([of_theta, of_z - z])
+
+
+def _regressed(slopes: Array, eta: Array) -> Sites:
+    """The factors whose slopes fit each row's best. Unlike the mean curvature, that keeps a skewed row's variance."""
+    centre = eta.mean(axis=1, keepdims=True)
+    moves = eta - centre
+    spread = np.vecdot(moves, moves) + 1e-12 * eta.shape[1]
+    precision = np.maximum(-np.vecdot(slopes, moves) / spread, 0)[:, None]
+    return Sites(slopes.mean(axis=1, keepdims=True) + precision * centre, precision)

@@ -82,7 +82,7 @@ class Subjects:
         self._all = Units(self._model, self._of_node, of_rows)
         # An engine that draws just the shared nodes has the best coordinates to move them in.
         engine, shared = posterior.conditional, np.flatnonzero(self._of_node < 0)
-        self._engine = engine if isinstance(engine, Marginal) and np.array_equal(engine.blocks.shared, shared) else None
+        self._engine = engine if isinstance(engine, Marginal) and np.array_equal(engine.shared, shared) else None
 
     def left_out(self) -> Array:
         first = leave_out.Reweighting()

@@ -7,9 +7,10 @@ from jointinla import datasets, plot
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
+from jointinla.engines.laplace import integrated
 from jointinla.engines.mcmc import MCMC
 from jointinla.engines.ml import ML
-from jointinla.engines.posterior import Engine, Posterior
+from jointinla.engines.posterior import Check, Diagnostics, Engine, Points, Posterior
 from jointinla.errors import AccuracyWarning, ArgumentError, ConvergenceError, DataError, Error, FormulaError
 from jointinla.fitting import fit
 from jointinla.marginal.fitting import gee
@@ -35,6 +36,7 @@ from jointinla.model.families import (
 )
 from jointinla.results.comparison import compare
 from jointinla.results.fit import Fit
+from jointinla.results.likelihood import LikelihoodFit
 from jointinla.stages import TwoStage, two_stage
 
 if TYPE_CHECKING:
@@ -49,10 +51,12 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
+    "Check",
     "CompiledModel",
     "ConvergenceError",
     "Coxph",
     "DataError",
+    "Diagnostics",
     "Engine",
     "Error",
     "Exponential",
@@ -61,10 +65,12 @@ __all__ = [
     "FormulaError",
     "Gamma",
     "Gaussian",
+    "LikelihoodFit",
     "Loglogistic",
     "Lognormal",
     "MarginalFit",
     "NegativeBinomial",
+    "Points",
     "Poisson",
     "Posterior",
     "SmoothHazard",
@@ -78,6 +84,7 @@ __all__ = [
     "datasets",
     "fit",
     "gee",
+    "integrated",
     "plot",
     "rinla",
     "two_stage",

@@ -15,6 +15,8 @@ from jointinla.engines.batches import in_batches
 from jointinla.engines.field import GaussianField
 from jointinla.engines.posterior import Moments, Rowwise, even_normals
 from jointinla.engines.predictors import Predictors
+from jointinla.errors import ArgumentError, some
+from jointinla.model.model import Model
 
 
 class Laplace:
@@ -114,3 +116,10 @@ class Laplace:
         log_integral, expected = self.solver.integrate(weighing.weights, self._own_probes if probes is None else probes)
         extra = weighing.gradient(-0.5 * expected, 0) if probes is None else expected
         return log_integral + weighing.log_constant, extra
+
+
+def integrated(model: Model) -> Laplace:
+    """A model of Gaussian outcomes with its coefficients and random effects integrated out, for an engine's use."""
+    if others := [outcome.name for outcome in model.outcomes if not outcome.gaussian]:
+        raise ArgumentError(f"Only Gaussian outcomes can be integrated exactly, and {some(others)} is not one.")
+    return Laplace(GaussianField(model))

@@ -32,13 +32,15 @@ def likelihood_notes(compiled: CompiledModel) -> Iterator[str]:
     chosen = compiled.chosen_priors
     if given := [own.label for own in compiled.model.parameters if chosen[own.label][1] not in ("auto", "rinla")]:
         yield f"No prior is used, and so neither are those given for {some(given)}."
-    if labels := improper_terms(compiled):
+    if labels := arbitrary_constants(compiled):
         yield f"The log likelihood has an arbitrary constant from {some(labels)}, so compare only fits that share it."
 
 
-def improper_terms(compiled: CompiledModel) -> list[str]:
-    """The fields with a part, such as a straight line, that is integrated out against a flat density."""
-    return [placed.label for placed, field in compiled.fields.items() if not field.proper]
+def arbitrary_constants(compiled: CompiledModel) -> dict[str, tuple[float, ...]]:
+    """By field with a part, such as a straight line, that is integrated against a wide or flat law: that law's size."""
+    margins = {placed.label: [own.main, own.group] for placed, own in compiled.fields.items()}
+    found = {label: [own for own in pair if own and own.free.shape[1]] for label, pair in margins.items()}
+    return {label: tuple(round(own.log_vague, 3) for own in free) for label, free in found.items() if free}
 
 
 def _with_errors(method: Callable[..., pd.DataFrame]) -> Any:

@@ -13,7 +13,7 @@ from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.observations import Observations
 from jointinla.errors import ArgumentError
 from jointinla.formula.syntax import text
-from jointinla.results.likelihood import LikelihoodFit, improper_terms
+from jointinla.results.likelihood import LikelihoodFit, arbitrary_constants
 from jointinla.results.matching import Match
 
 # Families that are another at some value of its parameters.
@@ -74,10 +74,10 @@ def _require_one_constant(candidates: Mapping[str, Candidate]) -> None:
                 f"{pair} differ in their fixed terms or in their responses' scale, so their restricted likelihoods "
                 'cannot be compared. Fit both with engine="ml".'
             )
-        if labels := set(improper_terms(own.fit.written)) ^ set(improper_terms(wanted.fit.written)):
+        if unlike := arbitrary_constants(own.fit.written).items() ^ arbitrary_constants(wanted.fit.written).items():
             raise ArgumentError(
-                f"Of {pair}, only one has {min(labels)!r}, which leaves its likelihood an arbitrary constant. Compare "
-                'them with engine="inla", or write that trend with ns().'
+                f"{pair} differ in {min(unlike)[0]!r}, which leaves a likelihood an arbitrary constant. Compare them "
+                'with engine="inla", or write that trend with ns().'
             )
 
 

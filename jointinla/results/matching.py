@@ -177,5 +177,5 @@ def _mismatch(outcome: str, fits: Mapping[str, Observations], columns: Sequence[
 def _different_rows(outcome: str, detail: str) -> DataError:
     return DataError(
         f"Outcome {outcome!r}: the fits are of different rows; {detail}. Fit all models to the same rows, mind those "
-        "that missing='drop' leaves out, and write any transform of the response in the formula."
+        "that missing='drop' or previous() leaves out, and write any transform of the response in the formula."
     )

@@ -9,7 +9,7 @@ import numpy as np
 from jointinla.algebra.arrays import Array
 from jointinla.engines.field import GaussianField
 from jointinla.engines.inla import INLA
-from jointinla.engines.laplace import Laplace
+from jointinla.engines.laplace import Laplace, integrated
 from jointinla.engines.mcmc import sampler
 from jointinla.engines.mcmc.drawn import Drawn, Numbered
 from jointinla.engines.mcmc.joint import Joint
@@ -82,7 +82,7 @@ class _Chains:
         self._mean, self._root = mean[:, None], np.linalg.cholesky(covariance + 1e-12 * np.eye(self._hyper))
         self._target: Laplace | Joint
         if all(outcome.gaussian for outcome in model.outcomes):
-            self._target, self._normals = Laplace(GaussianField(model)), int(not self._hyper)  # a chain needs one
+            self._target, self._normals = integrated(model), int(not self._hyper)  # a chain needs one
         else:
             theta = start.draws.matched(_SITE_DRAWS)
             nodes = start.conditional.draw(theta, np.random.default_rng(0))

@@ -67,7 +67,7 @@ class Joint:
         eta = self._predictor(x := self._solver.draw(weights, z), multipliers)
         found, of_values = self._likelihood.at(0, eta + self._working, self._likelihood.shared(weighing.values))
         pull = sites.precision * eta
-        rest = found[0].sum(axis=0) - sites.linear[:, 0] @ eta + np.vecdot(pull, eta, axis=0) / 2
+        rest = found[0].sum(axis=0) - sites.linear[:, 0] @ eta + np.einsum("rb,rb->b", pull, eta) / 2
 
         pull += found[1] - sites.linear
         by_part = np.array([own @ pull for own in self._flipped])
@@ -80,7 +80,7 @@ class Joint:
             of_multipliers[i] += (1 + (i != j)) * own * multipliers[j]
             of_multipliers[j] += (1 + (i != j)) * own * multipliers[i]
         of_theta = weighing.gradient(of_field, of_values + rows.multipliers.pull_back(weighing.values, of_multipliers))
-        log_density = log_integral + weighing.log_constant + rest - np.vecdot(z, z, axis=0) / 2
+        log_density = log_integral + weighing.log_constant + rest - np.einsum("nb,nb->b", z, z) / 2
         return log_density, np.vstack([of_theta, of_z - z])
 
 

@@ -106,10 +106,7 @@ class Estimates:
         theta = peak.target.theta(self._point[:, None] + steps)
         if peak.coefficients is None:
             coefficients, variance, _ = peak.conditional.coefficients(theta)[1]
-            coefficients, own = (
-                coefficients[:, :1] + (not self._restricted) * (coefficients - coefficients[:, :1]),
-                variance[:, 0],
-            )
+            own = variance[:, 0]
         else:
             coefficients, own = peak.coefficients(theta), np.zeros(self._fixed)
         values = np.vstack([coefficients, model.values(theta)])

@@ -30,7 +30,7 @@ _STILL = 0.01  # a move of the estimates in standard errors, or of the log likel
 _MOST_MOVE, _MOST_ERROR = 0.1, 0.1
 _MOST_REPEATS = 8
 _FEW_STEPS, _MANY_STEPS = 6, 60  # a rule that is too coarse has a gradient that its values do not follow
-_DIFFERENCE, _STEP = 1e-2, 0.5  # in standard errors: for second derivatives, and for third
+_DIFFERENCE, _STEP = 1e-2, 0.2  # in standard errors: for second derivatives, and for third
 _PROBES = 32
 
 
@@ -126,8 +126,8 @@ def _round(plain: Marginal, nodes: int, last: Peak | None, steps: int) -> tuple[
         start[:kept], root = last.mode.theta[:kept], last.mode.root if last.mode.root.size else None
     if isinstance(marginal.chart, Whitened):
         integrated = plain.hyper + np.flatnonzero(marginal.chart.integrated)
-        target = target.tilted(slope := _determinant_slope(target, start, integrated))
-        constant += (len(integrated) * LOG_2PI - slope[integrated] @ slope[integrated]) / 2
+        slope, log_integral = _laplace_step(target, start, integrated)
+        target, constant = target.tilted(slope), constant + log_integral
     mode = climb(target, start, root, _DIFFERENCE, steps)
     peak = Peak(target, mode, _height(target, mode) + constant, marginal, marginal.drawn_coefficients, "")
     return peak, _move(last, peak) if last and last.mode.root.size else np.inf
@@ -151,11 +151,21 @@ def _with_shared_sds_held(plain: Marginal) -> Peak:
     return Peak(target, Mode(point, np.eye(0), -np.inf), -np.inf, plain, plain.drawn_coefficients, "")
 
 
-def _determinant_slope(target: Factored, point: Array, integrated: Array) -> Array:
-    """The chart holds the data's curvature along these coordinates fixed. This is what its change adds to the slope."""
+def _laplace_step(target: Factored, point: Array, integrated: Array) -> tuple[Array, float]:
+    """What integrating over these nearly standard normal coordinates adds to the slope, and to the height.
+
+    The chart holds the data's curvature along them fixed. The slope is from its change, and also moves them off the mode.
+    """
     steps = _STEP * np.eye(len(point))[:, integrated]
-    slopes = target.gradient(point[:, None] + np.column_stack([0 * point, steps, -steps]))[1]
-    return np.asarray(np.sum(slopes[:, 1:] - slopes[:, :1], axis=1) / (2 * _STEP**2))
+    centre, up, down = np.split(
+        target.gradient(point[:, None] + np.column_stack([0 * point, steps, -steps]))[1],
+        [1, 1 + len(integrated)],
+        axis=1,
+    )
+    slope, curvature = np.sum(up + down - 2 * centre, axis=1) / (2 * _STEP**2), (down - up)[integrated] / (2 * _STEP)
+    return slope, float(
+        len(integrated) * LOG_2PI - np.linalg.slogdet(curvature)[1] - np.sum(slope[integrated] ** 2)
+    ) / 2
 
 
 def _height(target: Factored, mode: Mode) -> float:

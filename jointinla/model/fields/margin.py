@@ -47,14 +47,14 @@ class Margin:
         self._power = self._own_rank if rankdef is None else self.size - rankdef
         self.flat = free if vague is None else 0  # dimensions in which the prior is improper
         self.rank = self.size - len(lengths) - self.flat
-        self.matrices, self._log_vague = list(structure.matrices), 0.0
+        self.matrices, self.log_vague = list(structure.matrices), 0.0
         if free and vague is not None:
             # The prior is on contrasts of the pins, which keeps it sparse.
             at_pins = self.free[structure.pins]
             at_pins = at_pins @ sparse.diags_array(1 / (vague * np.sqrt((at_pins**2).sum(axis=0))))
             contrasts = at_pins.T @ sparse.eye_array(self.size, format="csr")[structure.pins]
             self.matrices.append(contrasts.T @ contrasts)
-            self._log_vague = 2 * _log_det(contrasts @ self.free) - _log_det(self.free.T @ self.free)
+            self.log_vague = 2 * _log_det(contrasts @ self.free) - _log_det(self.free.T @ self.free)
 
     def own(self, scalar_values: Array) -> Array:
         return np.array([np.ones(scalar_values.shape[1]) if j is None else scalar_values[j] for j in self.scalars])
@@ -67,10 +67,10 @@ class Margin:
     def log_det_and_least(self, own: Array) -> tuple[Array, Array | float]:
         """Of the precision within the constraints, and of its quadratic form there."""
         if self._keeps:
-            return self.structure.log_det(own, self._power) + self._calibration + self._log_vague, 0.0
+            return self.structure.log_det(own, self._power) + self._calibration + self.log_vague, 0.0
         log_det, least = self._factorised(own)
         extra = self.structure.log_det(own, self._power) - self.structure.log_det(own, self._own_rank)
-        return log_det + extra + self._log_vague, least
+        return log_det + extra + self.log_vague, least
 
     @cached_property
     def log_volume(self) -> float:

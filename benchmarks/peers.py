@@ -105,7 +105,7 @@ def gee():
 
 
 def mcmc():
-    """The default chains against the stored posteriors: errors in posterior sds, and the means' in Monte Carlo errors."""
+    """The default chains' errors in posterior sds, and those of their means in Monte Carlo errors."""
     rows = {}
     for name in ("pbc_jmm", "sim_beta_jsm", "pbc_survival", "toenail_rirs"):
         formula, data, options, truth = references.load(name)
@@ -123,7 +123,7 @@ def mcmc():
 
 def with_ratios(rows):
     table = pd.DataFrame(rows).T.rename_axis(["case", "rows"])
-    return table.join(table.drop(columns="ours").div(table["ours"], axis=0), rsuffix=" ratio")
+    return table.join(table.drop(columns="ours").div(table["ours"], axis=0).add_suffix(" ratio"))
 
 
 if __name__ == "__main__":

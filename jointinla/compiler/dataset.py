@@ -19,7 +19,7 @@ class Dataset:
         self.tables = [*dict.fromkeys(tables), *([per_subject] if per_subject is not None else [])]
         self.per_subject, self.subject, self.time = per_subject, subject, time
         self._levels: dict[str, pd.Index] = {}
-        self._subject_codes: dict[Table, Array] = {}
+        self._codes: dict[Column, Array] = {}
         for argument, name in (("subject", subject), ("time", time)):
             if name is not None and not (isinstance(name, str) and self.has(name)):
                 raise ArgumentError(f"{argument}={name!r} is not a column. {suggest(name, self.names())}")
@@ -54,16 +54,17 @@ class Dataset:
 
     def codes(self, column: Column) -> Array:
         """Each row's position among the column's `levels`; -1 where it is missing."""
-        return np.append(self.levels(column.name).get_indexer(column.labels.levels), -1)[column.labels.codes]
+        if column not in self._codes:
+            places = self.levels(column.name).get_indexer(column.labels.levels)
+            self._codes[column] = np.append(places, -1)[column.labels.codes]
+        return self._codes[column]
 
     def subjects(self, table: Table, needed_by: str) -> Array:
         if self.subject is None:
             raise ArgumentError(f"{needed_by} needs to know the subjects. Name their column with subject=.")
         if self.subject not in table:
             raise DataError(f"{needed_by} needs the subject column {self.subject!r} in {table.title}.")
-        if table not in self._subject_codes:
-            self._subject_codes[table] = self.codes(table[self.subject])
-        return self._subject_codes[table]
+        return self.codes(table[self.subject])
 
     def ids(self, codes: Array) -> str:
         assert self.subject is not None

@@ -1,6 +1,7 @@
 """The Gaussian part of `p(y, x, theta)`: the priors and the Gaussian outcomes, as weighted quadratic forms."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Monomials:
 
     def __init__(self, powers: Array) -> None:
         self._powers = powers
+        self._factors = [(row, j, int(powers[row, j])) for row, j in np.argwhere(powers).tolist()]
 
     @staticmethod
     def of(products: Sequence[Factors], scalars: int) -> Monomials:
@@ -26,18 +28,21 @@ class Monomials:
 
     def __call__(self, values: Array) -> Array:
         result = np.ones((len(self._powers), values.shape[1]))
-        for row, j in zip(*np.nonzero(self._powers), strict=True):
-            result[row] *= values[j] ** int(self._powers[row, j])
+        for row, j, power in self._factors:
+            result[row] *= values[j] ** power
         return result
 
     def pull_back(self, values: Array, of_products: Array) -> Array:
         """Turn a gradient with respect to the products into that with respect to the scalars."""
-        of_values = np.zeros_like(values)
-        for j, powers in enumerate(self._powers.T):
-            used = np.flatnonzero(powers)
-            lowered = Monomials(self._powers[used] - (np.arange(len(values)) == j))
-            of_values[j] = powers[used] @ (of_products[used] * lowered(values))
-        return of_values
+        rows, lowered, sums = self._derivatives
+        return np.asarray(sums @ (of_products[rows] * lowered(values)))
+
+    @cached_property
+    def _derivatives(self) -> tuple[Array, Monomials, Array]:
+        """For each factor of each product: the product, what is left without the factor, and its power by scalar."""
+        rows, scalars = np.nonzero(self._powers)
+        each = np.eye(self._powers.shape[1], dtype=int)[scalars]
+        return rows, Monomials(self._powers[rows] - each), 1.0 * (self._powers[rows] * each).T
 
 
 class Weighing(NamedTuple):

@@ -65,19 +65,20 @@ def cohort(seed=1, subjects=50, visits=8):
 def independent_fit(loglik, start):
     """The maximum, its place and the standard errors, by a general optimiser and differences."""
     found = optimize.minimize(lambda point: -loglik(point), start, method="BFGS", jac="3-point")
-    steps = 1e-3 * np.eye(len(start))
+    steps = 1e-2 * np.eye(len(start))
     hessian = [
         [sum(a * b * loglik(found.x + a * u + b * v) for a in (1, -1) for b in (1, -1)) for u in steps] for v in steps
     ]
-    return -found.fun, found.x, np.sqrt(np.diag(np.linalg.inv(-np.array(hessian) / 4e-6)))
+    return -found.fun, found.x, np.sqrt(np.diag(np.linalg.inv(-np.array(hessian) / 4e-4)))
 
 
 def assert_same(fit, loglik):
     table = fit.summary()
-    height, estimates, errors = independent_fit(loglik, (table["mean"] + 0.3 * table["sd"]).to_numpy())
+    start, unit = table["mean"].to_numpy(), table["sd"].to_numpy()
+    height, off, errors = independent_fit(lambda z: loglik(start + unit * z), np.full(len(table), 0.3))
     assert fit.loglik == pytest.approx(height, abs=0.01)
-    np.testing.assert_allclose((table["mean"] - estimates) / errors, 0, atol=0.01)
-    np.testing.assert_allclose(table["sd"], errors, rtol=0.01)
+    np.testing.assert_allclose(off, 0, atol=0.01)
+    np.testing.assert_allclose(errors, 1, rtol=0.01)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -133,9 +134,7 @@ def test_a_joint_model_with_a_hazard_against_a_fine_grid():
 def test_crossed_effects_against_a_dense_laplace_approximation(engine):
     """Counts this large leave quadrature nothing to add."""
     data = cohort(subjects=30)
-    data["count"] = np.random.default_rng(0).poisson(
-        30 * (data["count"].groupby(data["id"]).transform("mean")) * np.exp(np.sin(data["site"]) / 4)
-    )
+    data["count"] = np.random.default_rng(0).poisson(np.exp(5 + np.sin(data["id"]) + np.sin(data["site"]) / 4))
     z, y = np.hstack([np.eye(30)[data["id"]], np.eye(12)[data["site"]]]), data["count"].to_numpy()
 
     def loglik(point):

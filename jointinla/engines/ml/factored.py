@@ -37,11 +37,11 @@ class Factored:
         self._start = target.initial().copy()
         for factor in self.factors:
             self._start[factor.rows[: factor.size]] = np.exp(self._start[factor.rows[: factor.size]])
-        self._tilt = np.zeros(len(self._start))
+        self._tilt, self._pivot = np.zeros(len(self._start)), self._start[:, None]
 
-    def tilted(self, slope: Array) -> Self:
+    def tilted(self, slope: Array, around: Array) -> Self:
         other = copy(self)
-        other._tilt = slope
+        other._tilt, other._pivot = slope, around[:, None]
         return other
 
     def initial(self) -> Array:
@@ -67,7 +67,7 @@ class Factored:
         return self.target.values(self.theta(point))
 
     def log_density(self, point: Array) -> Array:
-        return self.target.log_density(self.theta(point)) + self.added(point)
+        return self.target.log_density(self.theta(point)) + self._tilt @ (point - self._pivot) + self.added(point)
 
     def gradient(self, point: Array) -> tuple[Array, Array]:
         theta, roots = point.copy(), [factor.matrices(point) for factor in self.factors]
@@ -78,14 +78,14 @@ class Factored:
         for factor, root, lower in zip(self.factors, roots, lowers, strict=True):
             slopes[factor.rows] = factor.pull_back(slopes[factor.rows], root, lower)
         slopes += self._tilt[:, None] - (point - self._start[:, None]) / _WIDEST**2
-        return log_density + self.added(point), slopes
+        return log_density + self._tilt @ (point - self._pivot) + self.added(point), slopes
 
     def coefficients(self, point: Array) -> tuple[Array, Moments]:
         return self.target.coefficients(self.theta(point))
 
     def added(self, point: Array) -> Array:
-        """To the log likelihood."""
-        return np.asarray(self._tilt @ point - np.sum((point - self._start[:, None]) ** 2, axis=0) / (2 * _WIDEST**2))
+        """To the log likelihood, by the normal factor."""
+        return np.asarray(-np.sum((point - self._start[:, None]) ** 2, axis=0) / (2 * _WIDEST**2))
 
 
 class _Factor:

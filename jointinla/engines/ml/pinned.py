@@ -1,7 +1,6 @@
 """The Laplace step with the coefficients held at given values, by a normal factor that is very narrow."""
 
 import numpy as np
-from scipy import sparse
 
 from jointinla.algebra.arrays import Array
 from jointinla.algebra.forms import Forms
@@ -24,7 +23,13 @@ class PinnedField(GaussianField):
         super().__init__(model, priors=False)
         self.fixed, self.hyper = len(model.coefficients.parameters), len(model.hyperparameters)
         self.firmness, each = np.ones((self.fixed, 1)), np.arange(self.fixed)
-        self.pins = Forms.moments(sparse.eye_array(self.fixed, model.nodes, format="csr"), each, each)
+        self.pins = Forms(
+            2 * self.fixed,
+            np.arange(2 * self.fixed),
+            np.append(0 * each + model.nodes, each),
+            np.tile(each, 2),
+            np.ones(2 * self.fixed),
+        )
         self.forms = Forms.join([self.forms, self.pins])
 
     def weigh(self, theta: Array) -> Weighing:

@@ -25,13 +25,14 @@ MOST_DIMENSIONS = 7
 
 _NODES = 3, 4, 5, 7, 10, 15, 22, 33, 49, 70, 100, 145
 _FIRST_POINTS, _MOST_POINTS = 9, 22_000  # of a subject's rule: the least that are worth starting with, and the most
-_ROUGH, _EXACT = 0.3, 1e-4  # tolerances of a search
+_ROUGH, _EXACT = 0.3, 3e-4  # tolerances of a search
 _STILL = 0.01  # a move of the estimates in standard errors, or of the log likelihood, that counts as none
 _MOST_MOVE, _MOST_ERROR = 0.1, 0.1
 _MOST_REPEATS = 8
 _FEW_STEPS, _MANY_STEPS = 6, 60  # a rule that is too coarse has a gradient that its values do not follow
-_DIFFERENCE, _STEP = 1e-2, 0.2  # in standard errors: for second derivatives, and for third
+_DIFFERENCE, _STEP = 1e-2, 0.05  # in standard errors: for second derivatives, and for third
 _PROBES = 32
+_SIGMA_SHARE = -0.5  # the log of what random effects usually leave of the residuals' sd
 
 
 class Peak(NamedTuple):
@@ -47,7 +48,9 @@ class Peak(NamedTuple):
 
 def exactly(model: Model, restricted: bool) -> Peak:
     likelihood = Laplace(GaussianField(model, priors=False)) if restricted else Profile(PinnedField(model))
-    mode = climb(target := Factored(likelihood, model, _EXACT), target.initial())
+    start = (target := Factored(likelihood, model, _EXACT)).initial().copy()
+    start[[j for j, own in enumerate(target.parameters) if own.kind == "family"]] = _SIGMA_SHARE * bool(model.terms)
+    mode = climb(target, start)
     laplace = likelihood if isinstance(likelihood, Laplace) else likelihood.laplace
     method = "The random effects are integrated out exactly."
     return Peak(target, mode, _height(target, mode), laplace, None, method if model.terms else "")
@@ -127,7 +130,7 @@ def _round(plain: Marginal, nodes: int, last: Peak | None, steps: int) -> tuple[
     if isinstance(marginal.chart, Whitened):
         integrated = plain.hyper + np.flatnonzero(marginal.chart.integrated)
         slope, log_integral = _laplace_step(target, start, integrated)
-        target, constant = target.tilted(slope), constant + log_integral
+        target, constant = target.tilted(slope, start), constant + log_integral
     mode = climb(target, start, root, _DIFFERENCE, steps)
     peak = Peak(target, mode, _height(target, mode) + constant, marginal, marginal.drawn_coefficients, "")
     return peak, _move(last, peak) if last and last.mode.root.size else np.inf
@@ -154,7 +157,7 @@ def _with_shared_sds_held(plain: Marginal) -> Peak:
 def _laplace_step(target: Factored, point: Array, integrated: Array) -> tuple[Array, float]:
     """What integrating over these nearly standard normal coordinates adds to the slope, and to the height.
 
-    The chart holds the data's curvature along them fixed. The slope is from its change, and also moves them off the mode.
+    The chart holds the data's curvature along them fixed. The slope is from its change, and moves them off their mode.
     """
     steps = _STEP * np.eye(len(point))[:, integrated]
     centre, up, down = np.split(

@@ -20,8 +20,10 @@ _MOST_COMPONENTS = 2048  # above this, pooling a mixture costs less than it save
 
 
 def labelled(parameters: Sequence[Parameter], table: Array) -> pd.DataFrame:
-    columns = {name: [getattr(parameter, name) for parameter in parameters] for name in ("kind", "outcome", "term")}
-    index = pd.Index([parameter.label for parameter in parameters], name="label")
+    names, size = ["label", "kind", "outcome", "term"], len(parameters)
+    text = pd.array([getattr(parameter, name) for name in names for parameter in parameters], dtype="str")
+    columns = {name: text[j * size : (j + 1) * size] for j, name in enumerate(names)}
+    index = pd.Index(columns.pop("label"), name="label")
     return pd.DataFrame(columns | dict(zip(STATISTICS, table.T, strict=True)), index)
 
 

@@ -68,7 +68,7 @@ def ml():
     """Seconds, and each peer's over ours."""
     sleep = ji.datasets.sleepstudy().rename(columns={"Reaction": "y", "Days": "t", "Subject": "id"})
     toenail, rows = ji.datasets.toenail().rename(columns={"y": "sick"}), {}
-    for fixed, data in [("y ~ t", sleep), *(("y ~ t + x", visits(count)) for count in (200, 2000, 20_000))]:
+    for fixed, data in [("y ~ t", sleep), *(("y ~ t + x", visits(count)) for count in (200, 2000, 10_000))]:
         formula = f"{fixed} + (1 + t | id)"
         rows["Gaussian", len(data)] = {
             "ours": warm(lambda formula=formula, data=data: ji.fit(formula, data, engine="ml").summary()),

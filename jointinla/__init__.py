@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jointinla import datasets, plot
+from jointinla.batch import fit_many
 from jointinla.compiler.compile import build
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.inla import INLA
@@ -83,6 +84,7 @@ __all__ = [
     "compare",
     "datasets",
     "fit",
+    "fit_many",
     "gee",
     "integrated",
     "plot",

@@ -66,14 +66,18 @@ def fit(
     engine = read_engine(engine)
     options: dict[str, Any] = {"family": family, "time": time, "subject": subject, "competing": competing}
     options |= {"priors": priors, "default_priors": default_priors, "missing": missing, "env": env}
-    compiled = build(formula, data, per_subject=per_subject, **options)
-    if isinstance(engine, ML):
-        require_estimable(compiled)
-    compiled, posterior = _refined(engine, compiled, progress)
-    result = checked(compiled, _with_notes(posterior, compiled))
+    result = checked(unchecked(engine, build(formula, data, per_subject=per_subject, **options), progress))
     kept = {name: copy(own) for name, own in options.items()}
     result.refit = partial(fit, formula, engine=engine, progress=progress, **kept)
     return result
+
+
+def unchecked(engine: Engine, compiled: CompiledModel, progress: bool | None) -> Fit:
+    """With no warning if it fails a check."""
+    if isinstance(engine, ML):
+        require_estimable(compiled)
+    compiled, posterior = _refined(engine, compiled, progress)
+    return (LikelihoodFit if posterior.maximum else Fit)(compiled, _with_notes(posterior, compiled))
 
 
 def _refined(engine: Engine, compiled: CompiledModel, progress: bool | None) -> tuple[CompiledModel, Posterior]:
@@ -99,11 +103,11 @@ def run_engine(engine: Engine, model: Model, progress: bool | None) -> Posterior
     return posterior
 
 
-def checked(compiled: Any, posterior: Posterior, depth: int = 1) -> Fit:
-    """The fit, with a warning for the caller, `depth` calls up, if it failed a check."""
-    if not posterior.diagnostics.ok:
-        warnings.warn(repr(posterior.diagnostics), AccuracyWarning, stacklevel=depth + 2)
-    return (LikelihoodFit if posterior.maximum else Fit)(compiled, posterior)
+def checked(result: Fit, depth: int = 1) -> Fit:
+    """With a warning for the caller, `depth` calls up, if it failed a check."""
+    if not result.diagnostics.ok:
+        warnings.warn(repr(result.diagnostics), AccuracyWarning, stacklevel=depth + 2)
+    return result
 
 
 @serial_blas

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from itertools import pairwise
 
@@ -47,9 +48,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a fit that runs beside others, which use the other cores."""
+    with _alone.set(True), serial_blas:
+        yield
+
+
+def thread_count() -> int:
+    return 1 if _alone.get() else int(numba.config.NUMBA_NUM_THREADS)
+
+
 def in_parallel(task: Callable[[slice], None], items: int, most_threads: int) -> None:
     """Run `task` on slices that cover `range(items)`. Items are independent, so the split changes no result."""
-    threads = max(1, min(numba.config.NUMBA_NUM_THREADS, items, most_threads))
+    threads = max(1, min(thread_count(), items, most_threads))
     own, *others = (slice(a, b) for a, b in pairwise(items * j // threads for j in range(threads + 1)))
     running = [_pool().submit(task, share) for share in others]
     task(own)

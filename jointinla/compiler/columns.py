@@ -1,12 +1,14 @@
-"""Design columns for a set of terms. We evaluate each variable; formulaic codes and crosses them."""
+"""Design columns for a set of terms. We evaluate and cross the variables; formulaic says which lose a level."""
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import FactorValues, ModelSpec, SimpleFormula
+from formulaic import ModelSpec, SimpleFormula
 from formulaic.materializers import PandasMaterializer
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms.contrasts import PolyContrasts, SumContrasts
@@ -31,19 +33,20 @@ class ColumnSet:
         self.terms, self._evaluate, self._numeric = terms, evaluate, numeric
         self.labels: list[str] = []
         self._levels: dict[str, pd.Index | None] = {}
-        constant = [Term([Factor("1", eval_method="literal")])] * terms.intercept
-        products = [Term([Factor(label, eval_method="lookup") for label in term]) for term in terms.terms]
-        self._formula = SimpleFormula(constant + products, _ordering="none")
 
     def __call__(self, rows: Rows) -> Array:
         used = dict.fromkeys(label for term in self.terms.terms for label in term)
         values = {label: self._variable(label, rows) for label in used}
         check_size(self.terms, values)
-        context = {label: _for_formulaic(value) for label, value in values.items()}
-        materializer = PandasMaterializer(pd.DataFrame(index=pd.RangeIndex(len(rows))), context)
-        matrix: Any = materializer.get_model_matrix(ModelSpec(self._formula, output="numpy", na_action="ignore"))
-        self.labels = list(matrix.model_spec.column_names)
-        return np.asarray(matrix, float)
+        categorical = frozenset(label for label, value in values.items() if isinstance(value, Categories))
+        columns: dict[str, Array] = {}
+        for crossed in _full_rank(self.terms.intercept, tuple(self.terms.terms), categorical):
+            factors = [_named(label, values[label], reduced).items() for label, reduced in crossed]
+            for picks in product(*reversed(factors)):  # the first runs fastest, as in R
+                name = ":".join(own for own, _ in reversed(picks)) or "Intercept"
+                columns[name] = math.prod((own for _, own in reversed(picks)), start=np.ones(len(rows)))
+        self.labels = list(columns)
+        return np.stack(list(columns.values()), axis=1) if columns else np.zeros((len(rows), 0))
 
     def _variable(self, label: str, rows: Rows) -> Array | Categories:
         node = self.terms.variables[label]
@@ -124,18 +127,26 @@ def _width(value: Array | Categories) -> int:
     return len(value.levels) if isinstance(value, Categories) else math.prod(value.shape[1:])
 
 
-def _for_formulaic(value: Array | Categories) -> Any:
-    """Hand over finished columns, named so that formulaic's names are our labels."""
-    if isinstance(value, np.ndarray):
-        if _width(value) == 1:
-            return FactorValues(value.ravel(), kind="numerical", encoded=True)
-        return FactorValues(dict(enumerate(value.T, 1)), kind="numerical", encoded=True)
+@lru_cache(maxsize=256)
+def _full_rank(
+    intercept: bool, terms: tuple[tuple[str, ...], ...], categorical: frozenset[str]
+) -> list[list[tuple[str, bool]]]:
+    """The products that span the terms: each one's variables, and whether they lose a level. Kinds alone decide."""
+    products = [Term([Factor(label, eval_method="lookup") for label in term]) for term in terms]
+    formula = SimpleFormula([Term([Factor("1", eval_method="literal")])] * intercept + products, _ordering="none")
+    stand_ins = {own: pd.Categorical([0, 1]) if own in categorical else np.ones(2) for term in terms for own in term}
+    materializer = PandasMaterializer(pd.DataFrame(stand_ins, pd.RangeIndex(2)))
+    matrix: Any = materializer.get_model_matrix(ModelSpec(formula, output="numpy"))
+    found = (own for term in matrix.model_spec.structure for own in term.scoped_terms)
+    return [[(own.factor.expr, own.reduced) for own in crossed.factors] for crossed in found]
 
-    def encode(_: Any, reduced_rank: bool, **unused: Any) -> Any:
-        columns = coded(value, reduced_rank)
-        return FactorValues({f"[{name}]": column for name, column in columns.items()}, format="{name}{field}")
 
-    return FactorValues(value.codes, kind="categorical", spans_intercept=True, encoder=encode)
+def _named(label: str, value: Array | Categories, reduced_rank: bool) -> dict[str, Array]:
+    if isinstance(value, Categories):
+        return {f"{label}[{name}]": column for name, column in coded(value, reduced_rank).items()}
+    if _width(value) == 1:
+        return {label: value.ravel()}
+    return {f"{label}[{j}]": column for j, column in enumerate(value.T, 1)}
 
 
 def coded(value: Categories, reduced_rank: bool) -> dict[str, Array]:

@@ -18,7 +18,7 @@ from jointinla.compiler.layout import Layout
 from jointinla.compiler.observations import Observations, observe
 from jointinla.compiler.priors import Priors
 from jointinla.compiler.rows import Rows
-from jointinla.compiler.tables import Table, read_tables
+from jointinla.compiler.tables import Table, read_table, read_tables
 from jointinla.compiler.transitions import Transitions
 from jointinla.errors import ArgumentError, DataError, require_choice, suggest
 from jointinla.formula.submodels import SubModel, read_submodels
@@ -51,7 +51,7 @@ def build(
         raise ArgumentError("env= must be a dict from names to values or functions.")
     env = dict(env or {})
     given = read_tables(data, "data", env)
-    shared = None if per_subject is None else Table(per_subject, "per_subject", env)
+    shared = None if per_subject is None else read_table(per_subject, "per_subject", env)
     everything = [table for table in (*given.values(), shared) if table is not None]
     submodels = read_submodels(formula, env, lambda name: any(name in table for table in everything))
     tables, families = _assign_tables(given, shared, submodels), _families(family, submodels)

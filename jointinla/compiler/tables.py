@@ -21,7 +21,10 @@ _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", 
 class Column:
     def __init__(self, name: str, series: pd.Series) -> None:
         self.name, self.series = name, series
-        self._kind = pd.api.types.infer_dtype(series)
+
+    @cached_property
+    def _kind(self) -> str:
+        return str(pd.api.types.infer_dtype(self.series))
 
     @cached_property
     def labels(self) -> Categories:
@@ -95,9 +98,17 @@ class Table:
             self._columns[name] = Column(name, self._series(name) if name in self._known else self._from_env(name))
         return self._columns[name]
 
-    def to_pandas(self) -> pd.DataFrame:
+    def with_columns(self, columns: Mapping[str, Any]) -> Table:
+        """Of a pandas table. What has been learnt of its other columns is shared."""
+        other = Table(self._frame.assign(**columns), self.title, self._env)
+        other._columns = {
+            name: self[name] for name in self.names if name not in columns and self.names.count(name) == 1
+        }
+        return other
+
+    def to_pandas(self, copy: bool = True) -> pd.DataFrame:
         if isinstance(self._frame, pd.DataFrame):
-            return self._frame.copy()
+            return self._frame.copy(deep=copy)
         return pd.DataFrame({name: self._series(name) for name in self.names})
 
     def select(self, names: Iterable[str]) -> pd.DataFrame:
@@ -137,8 +148,12 @@ class Table:
 def read_tables(data: Any, title: str, env: Mapping[str, Any]) -> dict[str | None, Table]:
     """The tables by sub-model name, or the one table under None."""
     if isinstance(data, Mapping) and data and all(is_table(table) for table in data.values()):
-        return {name: Table(table, f"{title}[{name!r}]", env) for name, table in data.items()}
-    return {None: Table(data, title, env)}
+        return {name: read_table(table, f"{title}[{name!r}]", env) for name, table in data.items()}
+    return {None: read_table(data, title, env)}
+
+
+def read_table(data: Any, title: str, env: Mapping[str, Any]) -> Table:
+    return data if isinstance(data, Table) else Table(data, title, env)
 
 
 def _from_columns(columns: Mapping[Any, Any], title: str) -> pd.DataFrame:
@@ -160,7 +175,7 @@ def _wrap(data: Any, title: str) -> Any:
 
 
 def is_table(data: Any) -> bool:
-    return isinstance(data, pd.DataFrame | Mapping) or is_into_dataframe(data)
+    return isinstance(data, pd.DataFrame | Mapping | Table) or is_into_dataframe(data)
 
 
 def require_distinct(levels: pd.Index, column: str) -> None:

@@ -14,7 +14,6 @@ _MOST_STEPS = 200
 _DIFFERENCE = 0.1  # in posterior sds, times the root of the tolerance
 _STALLED = 1e3  # times the tolerance: accepted if noise allows no further step
 _NOISY = 0.1  # a tolerance above which the curvature is in doubt too
-_COSTLY = 1e-5  # seconds for one theta
 _LONGEST_STEP = 3.0  # in any one coordinate
 _LENGTHS = np.array([4, 2, 1.4, 1, 0.7, 0.35, 0.1, 0.01])
 _DAMPINGS = np.array([0, 1, 30, 1000])
@@ -129,12 +128,12 @@ def climb(
         if concave and distance < target.tolerance:
             return Mode(theta + root @ slope, _canonical(root), log_density[0] + distance / 2)
         trials = theta[:, None] + _trial_steps(root, slope, curvature)
-        if target.cost > _COSTLY:  # the likeliest steps go with their differences, in one batch
-            likeliest = trials[:, _LIKELIEST[: max(1, target.width // (len(theta) + 1))]]
-            found = _survey(target, likeliest, difference * root)
-            if found[1][0] > log_density[0] + _WORTHWHILE * min(distance, np.sqrt(distance)):
-                theta, log_density, slopes = found
-                continue
+        # The likeliest steps go with their differences, in one batch.
+        likeliest = trials[:, _LIKELIEST[: max(1, target.width // (len(theta) + 1))]]
+        found = _survey(target, likeliest, difference * root)
+        if found[1][0] > log_density[0] + _WORTHWHILE * min(distance, np.sqrt(distance)):
+            theta, log_density, slopes = found
+            continue
         heights = target.log_density(trials)
         if heights.max() <= log_density[0]:
             if distance < _STALLED * target.tolerance and (concave or target.tolerance > _NOISY):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from jointinla.errors import FormulaError
@@ -34,11 +35,17 @@ class SubModel:
         return [node for node in self.fixed.variables.values() if is_call(node, "strata")]
 
 
+@lru_cache(maxsize=16)
+def statements(formula: str) -> tuple[Node, ...]:
+    """Many fits of one formula parse it once."""
+    return tuple(parse(formula))
+
+
 def read_submodels(formula: str, env: Mapping[str, Any], is_column: Callable[[str], bool]) -> dict[str, SubModel]:
     if not isinstance(formula, str):
         raise FormulaError(f"The formula must be a string such as 'y ~ t + f(id)', not {type(formula).__name__}.")
     submodels: dict[str, SubModel] = {}
-    for statement in parse(formula):
+    for statement in statements(formula):
         for submodel in _read_statement(statement, Evaluator(env), is_column):
             if submodels.setdefault(submodel.name, submodel) is not submodel:
                 raise submodel.response.error(

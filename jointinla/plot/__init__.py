@@ -5,6 +5,7 @@ from jointinla.plot.data import trajectories, visits
 from jointinla.plot.estimates import association, forest, posterior, random_effects
 from jointinla.plot.events import calibration, cox_snell, survival
 from jointinla.plot.paths import path
+from jointinla.plot.volcano import volcano
 
 __all__ = [
     "association",
@@ -21,4 +22,5 @@ __all__ = [
     "survival",
     "trajectories",
     "visits",
+    "volcano",
 ]

@@ -224,10 +224,14 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
 
     @cached_property
     @serial_blas
-    def _summary(self) -> pd.DataFrame:
+    def numbers(self) -> Array:
+        """Of `summary()`."""
         fixed = statistics.of_mixture(self.posterior.coefficients, self.posterior.points.weights)
-        hyper = statistics.of_draws(self._values, self.posterior.draws.weights)
-        return statistics.labelled([*self._coefficients, *self._hyperparameters], np.vstack([fixed, hyper]))
+        return np.vstack([fixed, statistics.of_draws(self._values, self.posterior.draws.weights)])
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        return statistics.labelled(self.model.model.parameters, self.numbers)
 
     @cached_property
     @serial_blas

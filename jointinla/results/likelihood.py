@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.engines.posterior import Maximum
 from jointinla.errors import ArgumentError, DataError, some
 from jointinla.model.piecewise import observation_count
 from jointinla.results.fit import Fit
-from jointinla.results.summaries import statistics
 
 _SPREAD = ["sd", "q025", "q975"]
 
@@ -127,8 +127,8 @@ class LikelihoodFit(Fit):
         return Fit(self.model, self.maximum.spread())
 
     @cached_property
-    def _summary(self) -> pd.DataFrame:
-        return statistics.labelled(self.model.model.parameters, self.maximum.table[:, [0, 1, 2, 0, 3]])
+    def numbers(self) -> Array:
+        return self.maximum.table[:, [0, 1, 2, 0, 3]]
 
     @cached_property
     def _random(self) -> pd.DataFrame:

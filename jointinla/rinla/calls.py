@@ -8,6 +8,7 @@ from jointinla.errors import ArgumentError, FormulaError
 from jointinla.fitting import checked, run_engine
 from jointinla.formula.parser import parse
 from jointinla.formula.syntax import Call, Literal, Name, is_call, unwrap
+from jointinla.results.fit import Fit
 from jointinla.rinla.results import Result
 from jointinla.rinla.translation.call import translate
 from jointinla.rinla.translation.names import NAMES, PER_ROW, POSITIONAL, UNSUPPORTED, completed
@@ -49,7 +50,7 @@ def _fit(arguments: Mapping[str, Any], scope: Mapping[str, Any], progress: bool 
     began = time.perf_counter()
     plan = translate(arguments, scope)
     translated = time.perf_counter()
-    fit = checked(plan.compiled, run_engine(plan.engine, plan.compiled.model, progress), depth=2)
+    fit = checked(Fit(plan.compiled, run_engine(plan.engine, plan.compiled.model, progress)), depth=2)
     return Result(plan, fit, (translated - began, time.perf_counter() - translated))
 
 

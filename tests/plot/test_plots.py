@@ -71,12 +71,15 @@ PLOTS = {
         name: lambda fit, name=name, **ax: getattr(ji.plot, name)(fit, "y", **ax)
         for name in ("residuals", "qq", "pit", "predictive")
     },
+    "volcano": lambda fit, **ax: ji.plot.volcano(
+        ji.fit_many("y ~ z", DATA.assign(**{WHO: DATA["y"] + DATA["t"]}), over={"z": [WHO, "t"]}), "y~z", **ax
+    ),
     "survival": lambda fit, **ax: ji.plot.survival(with_causes(), WHO, landmark=2, **ax),
     "cox_snell": lambda fit, **ax: ji.plot.cox_snell(with_causes(), "_b", **ax),
     "calibration": lambda fit, **ax: ji.plot.calibration(with_causes(), landmark=2, at=7, groups=2, **ax),
 }
 TEXT = {"trajectories": [r"$\b$", "_a"], "association": [r"$\b$", "_b"], "random_effects": [WHO], "path": [WHO]}
-TEXT["survival"] = [WHO, "_b"]
+TEXT |= {"survival": [WHO, "_b"], "volcano": [WHO]}
 
 
 @pytest.mark.parametrize("name", ji.plot.__all__)

@@ -12,7 +12,6 @@ from jointinla.model.model import Model
 
 _SHARE = 1e-6  # of itself, added to each variance: the solvers take precisions
 _LEAST, _LEAST_OF_FIELD = 1e-14, 1e-8  # added too. A field's precision must leave some digits for its null space.
-_SECONDS = 2e-5
 _WIDEST = 100.0  # the sd of a normal factor on each coordinate, which ends the search where the likelihood is flat
 
 
@@ -24,7 +23,7 @@ class Factored:
 
     def __init__(self, target: Target, model: Model, tolerance: float) -> None:
         self.target, self.tolerance, self.width = target, tolerance, target.width
-        self.cost = target.cost + _SECONDS
+        self.cost = target.cost
         self.parameters, rows = target.parameters, np.arange(len(model.initial()))
         self.factors = [
             _Factor(rows[[j]], 1, _LEAST_OF_FIELD)

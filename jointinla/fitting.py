@@ -118,7 +118,7 @@ def _with_notes(posterior: Posterior, compiled: CompiledModel) -> Posterior:
         if (share := seen.constant_share()) is not None:
             shares[name] = share
             ends = "always lowest or always highest" if seen.ends.max() > 0 else "always lowest"
-            notes.append(f"{name}: {share:.1%} of subjects have a constant response ({ends}).")
+            notes += [f"{name}: {share:.1%} of subjects have a constant response ({ends})."] * bool(share)
         if seen.separation:
             bound = "Nothing bounds" if posterior.maximum else "Only the priors bound"
             notes.append(f"{name}: {seen.describe_separation(seen.separation)}. {bound} that effect.")

@@ -170,8 +170,11 @@ class Maximum:
 
     log_likelihood: float
     restricted: bool  # whether the coefficients are integrated out of it
+    rule: str  # "quadrature" or "Laplace's approximation", if the subjects' effects need one
     table: Array  # for each parameter: its estimate, standard error and the limits of its 95% interval
     spread: Callable[[], Posterior]  # draws from the estimate's large-sample law
+    # Other points along what those draws hold fixed. A quantity that moves there by so many of its sds has no error.
+    elsewhere: tuple[tuple[Posterior, float], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

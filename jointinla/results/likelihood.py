@@ -49,7 +49,11 @@ def _with_errors(method: Callable[..., pd.DataFrame]) -> Any:
     @wraps(method)
     def table(self: LikelihoodFit, *args: Any, **options: Any) -> pd.DataFrame:
         at, around = (method(own, *args, **options) for own in (self._at_estimate, self._spread))
-        return at.assign(**{name: around[name].to_numpy() for name in _SPREAD})
+        spread, estimate = around[_SPREAD].to_numpy(copy=True), at["mean"].to_numpy()
+        for posterior, most in self.maximum.elsewhere:
+            moves = np.abs(method(Fit(self.model, posterior), *args, **options)["mean"].to_numpy() - estimate)
+            spread[moves > most * spread[:, 0] + 1e-12 * np.abs(estimate)] = np.nan
+        return at.assign(**dict(zip(_SPREAD, spread.T, strict=True)))
 
     return table
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from jointinla.compiler.conditioning import Conditioning
 from jointinla.compiler.observations import Observations
 from jointinla.errors import ArgumentError
 from jointinla.formula.syntax import text
+from jointinla.model.fields import Field
 from jointinla.results.likelihood import LikelihoodFit, arbitrary_constants
 from jointinla.results.matching import Match
 
@@ -65,6 +67,11 @@ def compare_likelihoods(candidates: Mapping[str, Candidate]) -> pd.DataFrame:
 
 def _require_one_constant(candidates: Mapping[str, Candidate]) -> None:
     (first, wanted), *others = candidates.items()
+    if len(rules := {own.fit.maximum.rule: name for name, own in candidates.items() if own.fit.maximum.rule}) > 1:
+        raise ArgumentError(
+            f"The likelihood of {' and that of '.join(f'{name!r} is by {rule}' for rule, name in rules.items())}, so "
+            "their difference would hold that error. Fit all with engine=ji.ML(laplace=True)."
+        )
     for name, own in others:
         pair = f"{first!r} and {name!r}"
         if own.fit.maximum.restricted != wanted.fit.maximum.restricted:
@@ -93,6 +100,12 @@ def _same_columns(a: Candidate, b: Candidate, outcome: str) -> bool:
 def _nested(small: Candidate, large: Candidate) -> bool:
     if small.size >= large.size or small.loglik > large.loglik + _SLACK or not _labels(small) <= _labels(large):
         return False
+    held, other_held = _held(small), _held(large)
+    if not (other_held.items() <= held.items() and held.keys() <= other_held.keys() | _labels(large)):
+        return False
+    fields = {placed.label: _structure(own) for placed, own in large.fit.written.fields.items()}
+    if any(fields.get(placed.label) != _structure(own) for placed, own in small.fit.written.fields.items()):
+        return False
     for outcome in large.matches:
         own, other = (one.fit.written.observed[outcome] for one in (small, large))
         same_family = own.family == other.family or (
@@ -107,9 +120,23 @@ def _nested(small: Candidate, large: Candidate) -> bool:
 
 
 def _labels(candidate: Candidate) -> set[str]:
-    """Of the hyperparameters. A correlation's does not say which of its effects is the first."""
-    found = candidate.fit.model.model.hyperparameters
-    return {"".join(sorted(own.label)) if own.kind == "cor" else own.label for own in found}
+    return {_key(own.label) for own in candidate.fit.model.model.hyperparameters}
+
+
+def _held(candidate: Candidate) -> dict[str, str]:
+    free, chosen = {own.label for own in candidate.fit.model.model.parameters}, candidate.fit.written.chosen_priors
+    return {_key(label): value for label, (value, _) in chosen.items() if label not in free}
+
+
+def _key(label: str) -> str:
+    """A correlation's must not say which of its effects is the first."""
+    return "".join(sorted(label)) if label.startswith("cor(") else label
+
+
+def _structure(field: Field) -> list[bytes]:
+    """What its label leaves open, such as its graph."""
+    forms, rows = replace(field, start=0).forms(), field.constraints().rows.tocoo()
+    return [own.tobytes() for own in (forms.row, forms.column, forms.value, rows.col, rows.data)]
 
 
 def _copies(small: Observations, large: Observations) -> bool:

@@ -73,3 +73,29 @@ def test_restricted_likelihoods_need_the_same_fixed_terms():
 def test_likelihoods_that_do_not_compare_are_refused(other, options, message):
     with pytest.raises(ji.Error, match=message):
         ji.compare({"a": ml("Reaction ~ Days"), "b": ml(**{"formula": "Reaction ~ Days"} | other)}, **options)
+
+
+HELD = "f(Subject, hyper=list(prec=list(initial={}, fixed=TRUE)))".format
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "nested"),
+    [
+        ("Days", f"Days + cos(Days) + {HELD(-7)}", False),
+        (f"Days + {HELD(-4)}", f"Days + cos(Days) + {HELD(-7)}", False),
+        (f"Days + {HELD(-2)}", "Days + cos(Days)", False),
+        (f"Days + {HELD(-7)}", f"Days + cos(Days) + {HELD(-7)}", True),
+        (f"Days + {HELD(-7)}", "Days + f(Subject)", True),
+        ("f(Days, model='rw1', cyclic=TRUE)", "cos(Subject) + f(Days, model='rw1')", False),
+        ("f(Days, model='rw1')", "cos(Subject) + f(Days, model='rw1')", True),
+    ],
+)
+def test_held_parameters_and_the_shape_of_a_field_decide_what_nests(small, large, nested):
+    table = ji.compare({"small": ml(f"Reaction ~ {small}"), "large": ml(f"Reaction ~ {large}")})
+    assert table["p_value"].notna().sum() == nested
+
+
+def test_quadrature_is_not_compared_with_laplace_s_approximation():
+    engines = {"a": "ml", "b": ji.ML(laplace=True)}
+    with pytest.raises(ji.ArgumentError, match="'a' is by quadrature and that of 'b' is by Laplace"):
+        ji.compare({name: ml("y ~ f(subject)", EPIL, own, family="poisson") for name, own in engines.items()})

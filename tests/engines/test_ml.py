@@ -199,7 +199,6 @@ def test_a_correlation_of_one_is_named():
     [
         ("sick ~ t + sure + f(id)", "binomial", ["sick~sure"]),
         ("steady ~ t", "negative_binomial", ["size(steady)"]),
-        ("y ~ t + f(row)", "gaussian", ["sigma(y)", "sd(y~Intercept|row)"]),
     ],
 )
 def test_what_the_data_do_not_bound_is_named(formula, family, labels):
@@ -253,3 +252,38 @@ def test_what_cannot_be_done_is_refused():
         ji.ML(reml="yes")
     with pytest.raises(ji.ConvergenceError, match="sigma"):
         ml("y ~ t + f(id)", cohort().assign(y=lambda own: own["t"] + np.sin(own["id"])))
+
+
+def test_a_smooth_baseline_with_no_bend_fits():
+    fit = ml("e: Surv(years, death) ~ age + log(bili)", ji.datasets.pbcseq().drop_duplicates("id"))
+    np.testing.assert_allclose(fit.fixed["mean"][1:], [0.0450, 1.091], rtol=0.04)  # Cox's, from R's survival
+    assert fit.hyper["mean"].item() == 0
+
+
+@pytest.mark.parametrize("reml", [False, True])
+@pytest.mark.parametrize("effects", ["f(row)", "f(id, ~ 0 + factor(t %% 2)) + f(id)", "f(id, ~ 1 + I(id %% 2))"])
+def test_variances_that_only_count_as_a_sum_are_named(effects, reml):
+    for seed in range(4):
+        with pytest.raises(ji.DataError, match=r"say nothing of .*'sd.* one by one"):
+            ml(f"y ~ x + {effects}", cohort(seed), ji.ML(reml=reml))
+
+
+def test_what_depends_on_an_unbounded_parameter_has_no_error():
+    data = cohort().assign(sure=lambda own: own["sick"] * (own["x"] > 1.5))
+    with pytest.warns(ji.AccuracyWarning):
+        fit = ml("sick ~ t + sure + f(id)", data, family="binomial")
+    assert list(fit.population_averaged("sick")["sd"].isna()) == [False, False, True]
+    assert list(fit.predict(kind="link")["q025"].isna()) == list(data["sure"] == 1)
+    assert ml("flat ~ t + f(id)", data).covariance()["sd"].isna().all()
+
+
+@pytest.mark.parametrize("spread", [1e2, 1e4, 1e5])
+def test_subjects_far_apart_against_the_closed_form(spread):
+    rng = np.random.default_rng(0)
+    y = spread * rng.normal(size=(30, 1)) + (x := rng.normal(size=(30, 5))) + rng.normal(size=(30, 5))
+    fit = ml("y ~ x + f(g)", {"y": y.ravel(), "x": x.ravel(), "g": np.arange(150) // 5})
+    left = y - x * np.sum((x - x.mean(1, keepdims=True)) * y) / (5 * x.var(axis=1).sum())
+    within, between = left.var(axis=1, ddof=1).mean(), 5 * left.mean(axis=1).var()
+    assert fit.loglik == pytest.approx(
+        -(120 * np.log(within) + 30 * np.log(between) + 150 * np.log(2 * np.pi * np.e)) / 2, abs=0.01
+    )

@@ -112,3 +112,9 @@ def test_an_outcome_without_coefficients_has_none(shares):
 def test_an_unknown_outcome_is_an_error(fits):
     with pytest.raises(ji.ArgumentError, match="Did you mean 'y'"):
         fits["mixed"].population_averaged("Y")
+
+
+def test_a_curved_link_with_a_smooth_term_is_refused():
+    fit = ji.fit("y ~ f(period, model='rw1') + f(subject)", ji.datasets.epil(), family="poisson")
+    with pytest.raises(ji.ArgumentError, match="smooth or spatial term"):
+        fit.population_averaged("y")

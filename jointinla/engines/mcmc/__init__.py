@@ -63,6 +63,8 @@ class MCMC:
     def after(self, model: Model, start: Posterior, report: Report) -> Posterior:
         """From another posterior of the model, which also lends its marginal likelihood."""
         sampler.require_sampler()
+        if not model.nodes and not model.hyperparameters:
+            raise ArgumentError("This model has no parameters, and so nothing to sample.")
         chains = _Chains(model, start)
         first = chains.run(self, self.warmup, self.draws or _DRAWS, self.target_accept, report)
         if self.draws or first.diagnostics.ok:

@@ -1,10 +1,12 @@
 """The maximum likelihood engine."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from jointinla.engines.field import GaussianField
 from jointinla.engines.ml import searches
 from jointinla.engines.ml.estimates import Estimates
+from jointinla.engines.ml.identification import require_distinct_variances
 from jointinla.engines.mode import RanAway
 from jointinla.engines.posterior import Posterior, Report
 from jointinla.engines.quadrature.marginal import Marginal
@@ -34,13 +36,18 @@ class ML:
     def fit(self, model: Model, report: Report) -> Posterior:
         report(f"searching for the maximum of {len(model.parameters)} parameters")
         try:
-            return Estimates(self._peak(model, report), self.reml).posterior()
+            peak = self._peak(model, report)
         except RanAway as error:
+            require_distinct_variances(model)
             raise ConvergenceError(
                 f"The search for the likelihood's maximum did not converge; it ran away in {error.labels}. This "
                 "happens when the terms fit an outcome exactly, or when the data cannot tell two parameters apart. "
                 "Simplify the model, or use the default engine, whose priors bound them."
             ) from None
+        estimates = Estimates(peak, self.reml)
+        if peak.mode.inflation.max(initial=0) > searches.CONFOUNDED or not estimates.regular:
+            require_distinct_variances(model)
+        return estimates.posterior()
 
     def _peak(self, model: Model, report: Report) -> searches.Peak:
         if not (others := [outcome.name for outcome in model.outcomes if not outcome.gaussian]):
@@ -48,7 +55,12 @@ class ML:
         if self.reml:
             raise ArgumentError(f'REML is for Gaussian outcomes, and {some(others)} is not. Use engine="ml".')
         if not self.laplace and (marginal := _for_quadrature(GaussianField(model, priors=False))):
-            return searches.by_quadrature(marginal, report)
+            if marginal.rank.any():
+                return searches.by_quadrature(marginal, report)
+            with suppress(RanAway):  # here it is only a quicker way to the same approximation
+                peak = searches.by_quadrature(marginal, report)
+                if all(check.ok for check in peak.checks):
+                    return peak
         return searches.by_laplace(model, self.laplace, report)
 
 

@@ -1,5 +1,6 @@
 """From a likelihood's peak to estimates, standard errors and intervals."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,8 @@ _Z = ndtri(0.975)
 _NULL = 0.03  # in standard errors: a factor's column that is this near to zero is at zero
 _OUT, _LEAST_DROP = 2.0, 0.05  # standard errors, and how far the log likelihood must fall there
 _WIDEST = 20.0  # a standard error, in working units
-_CONFOUNDED = 30.0  # a standard error, over that with the other parameters known
+_ASIDE = 0.1  # in working units
+_AT_EDGE, _UNBOUNDED = 1e3, 0.1  # see `Maximum.elsewhere`
 _STEP = 1e-4  # in standard errors
 _DRAWS = 2048
 _DIVERGING = (
@@ -32,36 +34,41 @@ class Estimates:
         self._peak, self._restricted, self._model = peak, restricted, peak.conditional.model
         self._fixed, self._hyper = len(self._model.coefficients.parameters), len(self._model.hyperparameters)
         self._point, self._root = peak.mode.theta.copy(), peak.mode.root.copy()
-        self._sharpness = np.linalg.norm(np.linalg.inv(self._root), axis=0)  # one over each error, given the others
+        self._aside: list[tuple[Array, float]] = []  # steps along what is held
         self._singular = self._snap()
         self._unbounded = self._release()
+        self.regular = not self._aside
 
     def posterior(self) -> Posterior:
         peak, table = self._peak, self._table()
-        notes, unbounded = self._notes(), self._labels(self._unbounded)
+        lacking = np.isnan(table[:, 1]) & ~np.isin(np.arange(len(table)) - self._fixed, list(self._edges))
+        labels = [own.label for own, chosen in zip(self._model.parameters, lacking, strict=True) if chosen]
+        notes, unbounded = self._notes(), list(dict.fromkeys([*labels, *self._labels(self._unbounded)]))
         checks = (Check("parameters that the data do not bound", len(unbounded), 0),) * bool(unbounded) + peak.checks
         title = "Restricted maximum likelihood (REML)." if self._restricted else "Maximum likelihood."
         advice = _DIVERGING.format(some(unbounded, 10)) if unbounded else peak.advice
         diagnostics = Diagnostics(f"{title} {peak.method}".strip(), checks, advice, notes=notes)
-        point, estimate = Points(self._theta, np.ones(1)), table[: self._fixed, :1]
-        maximum = Maximum(peak.log_likelihood, self._restricted, table, self.spread)
-        return Posterior(point, Moments(estimate, 0 * estimate), peak.conditional, point, diagnostics, maximum=maximum)
+        elsewhere = tuple((self._at(self._point + step), most) for step, most in self._aside)
+        maximum = Maximum(peak.log_likelihood, self._restricted, peak.rule, table, self.spread, elsewhere)
+        return replace(self._at(self._point, table[: self._fixed, :1]), diagnostics=diagnostics, maximum=maximum)
+
+    def _at(self, point: Array, coefficients: Array | None = None) -> Posterior:
+        one = Points(self._peak.target.theta(point[:, None]), np.ones(1))
+        own = self._coefficients(one.theta).mean if coefficients is None else coefficients
+        return Posterior(one, Moments(own, 0 * own), self._peak.conditional, one, Diagnostics(""))
+
+    def _coefficients(self, theta: Array) -> Moments:
+        if self._peak.coefficients is None:
+            return self._peak.conditional.coefficients(theta)[1]
+        return Moments(drawn := self._peak.coefficients(theta), 0 * drawn)
 
     @serial_blas
     def spread(self) -> Posterior:
         peak, z = self._peak, lattice.normals(len(self._root), _DRAWS // 2)
         theta = peak.target.around(self._point[:, None], self._root @ np.hstack([z, -z]))
-        if peak.coefficients is None:
-            coefficients = peak.conditional.coefficients(theta)[1]
-        else:
-            coefficients = Moments(drawn := peak.coefficients(theta), 0 * drawn)
         points = Points(theta, np.full(_DRAWS, 1 / _DRAWS))
         method = "Draws from the large-sample law of the maximum likelihood estimate."
-        return Posterior(points, coefficients, peak.conditional, points, Diagnostics(method), peak=self._theta[:, 0])
-
-    @cached_property
-    def _theta(self) -> Array:
-        return self._peak.target.theta(self._point[:, None])
+        return Posterior(points, self._coefficients(theta), peak.conditional, points, Diagnostics(method))
 
     def _snap(self) -> list[Array]:
         """Hold at zero the factors' columns that are there. Return the rows of each factor that has any."""
@@ -69,7 +76,9 @@ class Estimates:
         for factor in self._peak.target.factors:
             null = factor.rows[np.bincount(factor.column, far[factor.rows])[factor.column] == 0]
             self._point[null] = self._root[null] = 0
-            singular += [factor.rows] * bool(len(null))
+            if len(null):
+                singular.append(factor.rows)
+                self._aside.append((_ASIDE * np.isin(np.arange(len(far)), null), _AT_EDGE))
         return singular
 
     def _release(self) -> Array:
@@ -77,7 +86,9 @@ class Estimates:
         first = found = self._level()
         while found.any():
             row = self._root[np.argmax(found * np.linalg.norm(self._root, axis=1))]
-            self._root = self._root - np.outer(self._root @ row, row) / (row @ row)
+            along = self._root @ row / (row @ row)
+            self._aside.append((along * _ASIDE, _UNBOUNDED))
+            self._root = self._root - np.outer(along, row)
             self._root[np.linalg.norm(self._root, axis=1) < 1e-12] = 0
             found = self._level()
         return first
@@ -86,8 +97,7 @@ class Estimates:
         target, errors = self._peak.target, np.linalg.norm(self._root, axis=1)
         # A rare column's coefficient is small in working units, however far it has run.
         free = np.flatnonzero(errors > (np.arange(len(errors)) < self._hyper))
-        # A ridge that bends looks bounded along a straight line.
-        found = (errors > _WIDEST) | ((errors > 1) & (errors * self._sharpness > _CONFOUNDED))
+        found = errors > _WIDEST
         if len(free):
             steps = _OUT * self._root @ self._root[free].T / errors[free]
             heights = target.target.log_density(target.around(self._point[:, None], np.hstack([steps, -steps])))
@@ -102,16 +112,13 @@ class Estimates:
 
     def _table(self) -> Array:
         peak, model = self._peak, self._model
-        steps = _STEP * np.column_stack([0 * self._point, self._root, -self._root])
-        theta = peak.target.theta(self._point[:, None] + steps)
-        if peak.coefficients is None:
-            coefficients, variance, _ = peak.conditional.coefficients(theta)[1]
-            own = variance[:, 0]
-        else:
-            coefficients, own = peak.coefficients(theta), np.zeros(self._fixed)
-        values = np.vstack([coefficients, model.values(theta)])
-        estimate, slopes = values[:, 0], np.subtract(*np.split(values[:, 1:], 2, axis=1)) / (2 * _STEP)
-        error = np.sqrt(np.sum(slopes**2, axis=1) + np.pad(own, (0, self._hyper)))
+        aside = [step for step, most in self._aside if most == _UNBOUNDED]
+        steps = np.column_stack([0 * self._point, _STEP * self._root, -_STEP * self._root, *aside])
+        coefficients, variance, _ = self._coefficients(theta := peak.target.theta(self._point[:, None] + steps))
+        values, size = np.vstack([coefficients, model.values(theta)]), len(self._root)
+        estimate, up, down, elsewhere = np.split(values, [1, 1 + size, 1 + 2 * size], axis=1)
+        error = np.sqrt(np.sum((up - down) ** 2, axis=1) / (2 * _STEP) ** 2 + np.pad(variance[:, 0], (0, self._hyper)))
+        loose, estimate = (np.abs(elsewhere - estimate) > 3 * error[:, None]).any(axis=1), estimate[:, 0]
         table = np.column_stack([estimate, error, estimate - _Z * error, estimate + _Z * error])
         levels = [2] * len(model.free_scalars) + [block.levels for block in model.effects for _ in block.free]
         with np.errstate(all="ignore"):
@@ -124,7 +131,7 @@ class Estimates:
         for row, value in self._edges.items():
             table[self._fixed + row] = value, np.nan, np.nan, np.nan
         unbounded = self._labels(self._unbounded)
-        table[[own.label in unbounded for own in model.parameters], 1:] = np.nan
+        table[loose | [own.label in unbounded for own in model.parameters], 1:] = np.nan
         return table
 
     @cached_property

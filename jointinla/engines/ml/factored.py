@@ -12,6 +12,7 @@ from jointinla.model.model import Model
 
 _SHARE = 1e-6  # of itself, added to each variance: the solvers take precisions
 _LEAST, _LEAST_OF_FIELD = 1e-14, 1e-8  # added too. A field's precision must leave some digits for its null space.
+_NEAR_ZERO = 0.02
 _WIDEST = 100.0  # the sd of a normal factor on each coordinate, which ends the search where the likelihood is flat
 
 
@@ -39,8 +40,10 @@ class Factored:
         self._tilt, self._pivot = np.zeros(len(self._start)), self._start[:, None]
 
     def tilted(self, slope: Array, around: Array) -> Self:
-        other = copy(self)
-        other._tilt, other._pivot = slope, around[:, None]
+        """Near zero, the slope in a lone sd vanishes, and what was measured of it is rounding error."""
+        other, lone = copy(self), [factor.rows[0] for factor in self.factors if factor.size == 1]
+        other._tilt, other._pivot = slope.copy(), around[:, None]
+        other._tilt[lone] *= np.abs(around[lone]) > _NEAR_ZERO
         return other
 
     def initial(self) -> Array:

@@ -13,7 +13,7 @@ from jointinla.model.model import Model
 from jointinla.model.parameters import Parameter
 from jointinla.model.priors import LOG_2PI
 
-_EXACT, _FIRM = 1e8, 1e6  # a pin's precision, over the coefficient's own
+_EXACT, _FIRM = 1e10, 1e6  # a pin's precision, over the coefficient's own
 
 
 class PinnedField(GaussianField):
@@ -23,14 +23,7 @@ class PinnedField(GaussianField):
         super().__init__(model, priors=False)
         self.fixed, self.hyper = len(model.coefficients.parameters), len(model.hyperparameters)
         self.firmness, each = np.ones((self.fixed, 1)), np.arange(self.fixed)
-        self.pins = Forms(
-            2 * self.fixed,
-            np.arange(2 * self.fixed),
-            np.append(0 * each + model.nodes, each),
-            np.tile(each, 2),
-            np.ones(2 * self.fixed),
-        )
-        self.forms = Forms.join([self.forms, self.pins])
+        self.forms = Forms.join([self.forms, _moments(model, each, each)])
 
     def weigh(self, theta: Array) -> Weighing:
         free = super().weigh(theta[: self.hyper])
@@ -61,7 +54,9 @@ class Profile:
         self.tolerance, self.cost, self.width = laplace.tolerance, 2 * laplace.cost, laplace.width
         self.parameters, self.initial, self.values = laplace.parameters, laplace.initial, laplace.values
         self.coefficients = laplace.coefficients
-        self._pins, self._forms = laplace.solver.prepare(field.pins), laplace.solver.prepare(field.forms)
+        self._pairs = np.tril_indices(field.fixed)
+        self._moments = laplace.solver.prepare(_moments(field.model, *self._pairs))
+        self._forms = laplace.solver.prepare(field.forms)
 
     def log_density(self, theta: Array) -> Array:
         return in_batches(lambda own: self._step(own, False), theta, 0, self._field.forms.count)[0]
@@ -70,11 +65,24 @@ class Profile:
         return in_batches(lambda own: self._step(own, True), theta, len(theta), 2 * self._field.forms.count)
 
     def _step(self, theta: Array, with_gradient: bool) -> tuple[Array, Array]:
-        field, integrate = self._field, self.laplace.solver.integrate
-        moments = integrate((loose := field.weigh(theta)).weights, self._pins)[1]
-        pinned = field.pin(loose, mean := moments[: field.fixed], _EXACT / (moments[field.fixed :] - mean * mean))
-        log_integral, expected = integrate(pinned.weights, self._forms if with_gradient else self._pins)
-        return log_integral + pinned.log_constant, loose.gradient(-0.5 * expected, 0) if with_gradient else theta[:0]
+        """The value is the integral over the coefficients, over the volume of their normal law."""
+        field, integrate, (i, j) = self._field, self.laplace.solver.integrate, self._pairs
+        log_integral, moments = integrate((loose := field.weigh(theta)).weights, self._moments)
+        mean, covariance = moments[: field.fixed], np.empty((theta.shape[1], field.fixed, field.fixed))
+        covariance[:, i, j] = covariance[:, j, i] = np.nan_to_num(moments[field.fixed :] - mean[i] * mean[j]).T
+        log_volume = (np.linalg.slogdet(covariance)[1] + field.fixed * LOG_2PI) / 2 + field.log_volume
+        log_density = log_integral + loose.log_constant - log_volume
+        if not with_gradient:
+            return log_density, theta[:0]
+        pinned = field.pin(loose, mean, _EXACT / np.einsum("bii->ib", covariance))
+        return log_density, loose.gradient(-0.5 * integrate(pinned.weights, self._forms)[1], 0)
+
+
+def _moments(model: Model, left: Array, right: Array) -> Forms:
+    """The working coefficients, and then the products of these pairs of them."""
+    each = np.arange(len(model.coefficients.parameters))
+    rows, count = np.append(0 * each + model.nodes, left), len(each) + len(left)
+    return Forms(count, np.arange(count), rows, np.append(each, right), np.ones(count))
 
 
 class PinnedSites(SiteLaplace):

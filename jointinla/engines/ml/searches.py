@@ -1,6 +1,7 @@
 """The three ways to a likelihood's maximum: exactly, by quadrature over subjects, or by Laplace's approximation."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from jointinla.model.priors import LOG_2PI
 
 MOST_DIMENSIONS = 7
 
+_LAPLACE = "Laplace's approximation"
 _NODES = 3, 4, 5, 7, 10, 15, 22, 33, 49, 70, 100, 145
 _FIRST_POINTS, _MOST_POINTS = 9, 22_000  # of a subject's rule: the least that are worth starting with, and the most
 _ROUGH, _EXACT = 0.3, 3e-4  # tolerances of a search
@@ -32,6 +34,7 @@ _MOST_REPEATS = 8
 _FEW_STEPS, _MANY_STEPS = 6, 60  # a rule that is too coarse has a gradient that its values do not follow
 _DIFFERENCE, _STEP = 1e-2, 0.05  # in standard errors: for second derivatives, and for third
 _PROBES = 32
+CONFOUNDED = 25.0  # a variance, over that with the other parameters known
 _SIGMA_SHARE = -0.5  # the log of what random effects usually leave of the residuals' sd
 
 
@@ -44,6 +47,7 @@ class Peak(NamedTuple):
     method: str
     checks: tuple[Check, ...] = ()
     advice: str = ""
+    rule: str = ""
 
 
 def exactly(model: Model, restricted: bool) -> Peak:
@@ -51,6 +55,9 @@ def exactly(model: Model, restricted: bool) -> Peak:
     start = (target := Factored(likelihood, model, _EXACT)).initial().copy()
     start[[j for j, own in enumerate(target.parameters) if own.kind == "family"]] = _SIGMA_SHARE * bool(model.terms)
     mode = climb(target, start)
+    if mode.inflation.max(initial=0) > CONFOUNDED:  # the curvature along a ridge hangs on being right on it
+        with suppress(RanAway):
+            mode = climb(target, mode.theta, mode.root)
     laplace = likelihood if isinstance(likelihood, Laplace) else likelihood.laplace
     method = "The random effects are integrated out exactly."
     return Peak(target, mode, _height(target, mode), laplace, None, method if model.terms else "")
@@ -67,7 +74,7 @@ def by_laplace(model: Model, chosen: bool, report: Report) -> Peak:
     peak = Peak(target, mode, _height(target, mode), sites, sites.drawn_coefficients, "")
     if not model.terms:
         return peak
-    peak = peak._replace(method="The random effects are integrated out by Laplace's approximation.")
+    peak = peak._replace(method=f"The random effects are integrated out by {_LAPLACE}.", rule=_LAPLACE)
     if chosen:
         return peak
     report("measuring the Laplace error")
@@ -103,13 +110,14 @@ def by_quadrature(plain: Marginal, report: Report) -> Peak:
                 break
     assert last is not None
     parts = [f"adaptive Gauss-Hermite quadrature with {nodes} nodes{f' along each of {rank} axes' * (rank > 1)}"]
-    parts = parts * bool(rank) + ["Laplace's approximation for those that the subjects share"] * shares
+    parts = parts * bool(rank) + [f"{_LAPLACE} for those that the subjects share"] * shares
     if not parts:
         return last
     return last._replace(
         method=f"The random effects are integrated out by {', and '.join(parts)}.",
         checks=(Check("last move of the log likelihood, or of an estimate in standard errors", move, _MOST_MOVE),),
         advice="The quadrature has not settled, as when many responses are constant. Use fewer random effects.",
+        rule="quadrature" * bool(rank),
     )
 
 

@@ -31,6 +31,11 @@ def population_averaged(compiled: CompiledModel, posterior: Posterior, outcome: 
             f"Averaged over random effects, the law of {outcome!r} leaves its family, and has no coefficients. Use "
             'predict(effects="population").'
         )
+    if any(piece.sites for piece in seen.pieces):
+        raise ArgumentError(
+            f"{outcome!r} has a smooth or spatial term, so its mean over subjects has no coefficients of its own. Use "
+            'predict(effects="population"), or write that trend with ns().'
+        )
     draws, parameters, tables = sampling.joint_draws(compiled.model, posterior), [], []
     for suffix, pieces in combined.by_level(seen.pieces):
         fold = combined.fold(compiled, [piece for piece in pieces if piece.target and piece.index is None], suffix)

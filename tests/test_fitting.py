@@ -1,5 +1,6 @@
 import inspect
 import itertools
+import time
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -136,3 +137,14 @@ def test_every_source_folder_is_packaged():
     listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {".".join(path.parent.relative_to(root).parts) for path in (root / "jointinla").rglob("*.py")}
     assert set(listed) == found | {"jointinla.grammar"}
+
+
+def test_a_long_stage_is_shown_while_it_lasts(sleep, capsys, monkeypatch):
+    monkeypatch.setattr("jointinla.engines.progress._QUIET_SECONDS", 0.01)
+
+    def fit(model, report):
+        report("waiting")
+        assert any(time.sleep(0.02) or "waiting (" in capsys.readouterr().err for _ in range(500))
+        return QUICK.fit(model, report)
+
+    assert ji.fit(FORMULA, sleep, engine=SimpleNamespace(fit=fit)).diagnostics.ok

@@ -62,6 +62,14 @@ class Predictors:
         linear, (i, j) = self.multipliers(values), self.pairs
         return linear, np.where(i == j, 1, 2)[:, None] * linear[i] * linear[j]
 
+    def pull_back(self, values: Array, of_linear: Array, of_square: Array) -> Array:
+        """From a gradient in both `weights` to that in the scalars."""
+        linear, found = self.multipliers(values), of_linear.copy()
+        for i, j, own in zip(*self.pairs, of_square, strict=True):
+            found[i] += (1 + (i != j)) * own * linear[j]
+            found[j] += (1 + (i != j)) * own * linear[i]
+        return self.multipliers.pull_back(values, found)
+
     def combine(self, expected: Array, values: Array) -> tuple[Array, Array]:
         """The means and the variances, from the expectations of `moments`; those of `means` give no variance."""
         if not self.rows:

@@ -1,6 +1,7 @@
 """Tell the user what a long fit is doing."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,15 +22,32 @@ def reporting(progress: bool | None) -> Iterator[Report]:
     """Always, never, or with None only after some seconds."""
     if not isinstance(progress, bool | None):
         raise ArgumentError("progress= must be True, False or None.")
-    with on_first_compile(lambda: _reporter(progress is not False)(_COMPILING)):
-        yield _reporter(progress)
+    reporter = _Reporter(progress)
+    if progress is not False:
+        threading.Thread(target=reporter.remind, daemon=True).start()
+    try:
+        with on_first_compile(lambda: _Reporter(progress is not False)(_COMPILING)):
+            yield reporter
+    finally:
+        reporter.ended.set()
 
 
-def _reporter(progress: bool | None) -> Report:
-    began = time.perf_counter()
+class _Reporter:
+    def __init__(self, progress: bool | None) -> None:
+        self._progress, self._stage, self.ended = progress, "starting", threading.Event()
+        self._began = self._printed = time.perf_counter()
 
-    def report(stage: str) -> None:
-        if progress or (progress is None and time.perf_counter() - began > _QUIET_SECONDS):
-            print(f"jointinla: {stage}", file=sys.stderr, flush=True)
+    def __call__(self, stage: str) -> None:
+        self._stage = stage
+        if self._progress or (self._progress is None and time.perf_counter() - self._began > _QUIET_SECONDS):
+            self._print(stage)
 
-    return report
+    def remind(self) -> None:
+        """One stage of a large fit can take minutes."""
+        while not self.ended.wait(_QUIET_SECONDS):
+            if (now := time.perf_counter()) - self._printed >= _QUIET_SECONDS:
+                self._print(f"{self._stage} ({now - self._began:.0f} s so far)")
+
+    def _print(self, line: str) -> None:
+        self._printed = time.perf_counter()
+        print(f"jointinla: {line}", file=sys.stderr, flush=True)

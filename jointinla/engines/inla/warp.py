@@ -144,7 +144,8 @@ def fit_warp(gradient: Gradient, mode: Mode, costly: bool, report: Report, margi
         log_weights = log_density + log_jacobian + 0.5 * np.einsum("ib,ib->b", z, z)
         efficiency = weighted.efficiency(log_weights)
         seen.append((efficiency, warp))
-        if not np.isfinite(efficiency) or (step > 2 and efficiency < 1.05 * seen[-3][0]):
+        worse = least == _MOST_DRAWS and step > 1 and efficiency < 0.9 * seen[-2][0]  # the layers only add noise
+        if not np.isfinite(efficiency) or worse or (step > 2 and efficiency < 1.05 * seen[-3][0]):
             break
         slope = pull_back(slope.clip(-_STEEPEST, _STEEPEST)) + z
         layer = _newton_layer(Points.from_logs(z, _TEMPER * weighted.trimmed(log_weights)), slope)

@@ -6,15 +6,14 @@ at that draw. The factors cancel, so they decide how well chains mix, and not wh
 """
 
 import numpy as np
-from scipy import sparse
 
 from jointinla.algebra.arrays import Array
-from jointinla.algebra.forms import Forms
 from jointinla.algebra.solvers.general import SparseSolver
 from jointinla.engines.batches import in_batches
-from jointinla.engines.field import GaussianField, Weighing
+from jointinla.engines.field import GaussianField
 from jointinla.engines.likelihood import Likelihood, Task
 from jointinla.engines.predictors import Predictors
+from jointinla.engines.sites.fixed import SitedField
 from jointinla.engines.sites.system import Sites
 
 
@@ -22,7 +21,7 @@ class Joint:
     """A column holds theta and then `z`. The factors suit the given draws, whose nodes are in the user's units."""
 
     def __init__(self, field: GaussianField, theta: Array, nodes: Array) -> None:
-        self.field, self._likelihood, self.hyper = field, Likelihood(field, [Task(1, in_scalars=0)]), len(theta)
+        self._likelihood, self.hyper = Likelihood(field, [Task(1, in_scalars=0)]), len(theta)
         self._rows = rows = Predictors.of(field, self._likelihood.outcomes, centred=True)
         self._working, self._flipped = self._likelihood.working[:, None], [part.T.tocsr() for part in rows.parts]
         values, every = field.model.scalar_values(theta), np.arange(field.model.nodes)
@@ -31,11 +30,8 @@ class Joint:
             slopes = self._likelihood.at(0, eta + self._working, self._likelihood.shared(values))[0][1]
         self._sites = _regressed(np.nan_to_num(slopes, posinf=0, neginf=0), eta)
 
-        weighted = [sparse.diags_array(self._sites.precision[:, 0]) @ part for part in rows.parts]
-        squares = [self._flipped[i] @ weighted[j] for i, j in zip(*rows.pairs, strict=True)]
-        linear = sparse.csr_array(np.array([own @ self._sites.linear[:, 0] for own in self._flipped]))
-        of_squares = Forms.of_matrices([(own + own.T) / 2 for own in squares])
-        forms = Forms.join([field.forms, Forms.linear(linear, len(every)), of_squares])
+        self.field = SitedField(field.model, rows, self._sites)
+        forms = self.field.forms
         self._solver = SparseSolver(forms, len(every), len(field.model.coefficients.parameters), field.constraints)
         self._probes, self.size = self._solver.prepare(forms), self.hyper + self._solver.noises
 
@@ -47,13 +43,9 @@ class Joint:
 
         def step(own: Array) -> tuple[Array, Array]:
             theta, z = np.split(own, [self.hyper])
-            return 0 * own[0], self.field.to_user(theta, self._solver.draw(self._weights(self.field.weigh(theta)), z))
+            return 0 * own[0], self.field.to_user(theta, self._solver.draw(self.field.weigh(theta).weights, z))
 
         return in_batches(step, state, self.field.model.nodes, len(state))[1]
-
-    def _weights(self, weighing: Weighing) -> Array:
-        linear, square = self._rows.weights(weighing.values)
-        return np.vstack([weighing.weights, -2 * linear, square])
 
     def _predictor(self, x: Array, multipliers: Array) -> Array:
         whole = np.vstack([x, np.ones(x.shape[1])])
@@ -62,7 +54,7 @@ class Joint:
     def _step(self, state: Array) -> tuple[Array, Array]:
         (theta, z), rows, sites = np.split(state, [self.hyper]), self._rows, self._sites
         weighing = self.field.weigh(theta)
-        weights, multipliers = self._weights(weighing), rows.multipliers(weighing.values)
+        weights, multipliers = weighing.weights, rows.multipliers(weighing.values)
         log_integral, expected = self._solver.integrate(weights, self._probes)
         eta = self._predictor(x := self._solver.draw(weights, z), multipliers)
         found, of_values = self._likelihood.at(0, eta + self._working, self._likelihood.shared(weighing.values))
@@ -72,14 +64,9 @@ class Joint:
         pull += found[1] - sites.linear
         by_part = np.array([own @ pull for own in self._flipped])
         of_weights, of_z = self._solver.pull_back(weights, z, np.einsum("knb,kb->nb", by_part[:, :-1], multipliers))
-        of_field, of_linear, of_square = np.split(
-            of_weights - expected / 2, np.cumsum([len(weighing.weights), len(by_part)])
-        )
-        of_multipliers = np.einsum("knb,nb->kb", by_part[:, :-1], x) + by_part[:, -1] - 2 * of_linear
-        for i, j, own in zip(*rows.pairs, of_square, strict=True):
-            of_multipliers[i] += (1 + (i != j)) * own * multipliers[j]
-            of_multipliers[j] += (1 + (i != j)) * own * multipliers[i]
-        of_theta = weighing.gradient(of_field, of_values + rows.multipliers.pull_back(weighing.values, of_multipliers))
+        of_multipliers = np.einsum("knb,nb->kb", by_part[:, :-1], x) + by_part[:, -1]
+        of_values = of_values + rows.multipliers.pull_back(weighing.values, of_multipliers)
+        of_theta = weighing.gradient(of_weights - expected / 2, of_values)
         log_density = log_integral + weighing.log_constant + rest - np.einsum("nb,nb->b", z, z) / 2
         return log_density, np.vstack([of_theta, of_z - z])
 

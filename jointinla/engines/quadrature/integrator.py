@@ -51,7 +51,7 @@ class Integrator:
         self._set_levels(rules.LAPLACE)
         self.deck, self._variants = self._deal(generic)
         discrete = any(outcome.family.discrete for outcome in self.model.outcomes)
-        self._set_levels(rules.SKEWED if discrete else rules.NEARLY_NORMAL)
+        self._set_levels(rules.first_levels(self.rank, discrete))
 
     def initial(self) -> Array:
         return self.chart.initial

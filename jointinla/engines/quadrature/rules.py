@@ -39,6 +39,11 @@ def top_level(dimensions: int) -> int:
     return _TOP[min(dimensions, _MOST_GRID)]
 
 
+def first_levels(dimensions: Array, discrete: bool) -> Array:
+    """Past a grid's dimensions, even the first rule has many points."""
+    return np.where(discrete & (dimensions <= _MOST_GRID), SKEWED, NEARLY_NORMAL)
+
+
 def finer(dimensions: Array, levels: Array) -> Array:
     """The levels to compare with. A steep edge is resolved slowly, so one level more would hide its error."""
     return np.asarray(levels + np.where((levels >= _HARD) | ((dimensions == 1) & (levels >= SKEWED)), 2, 1))
@@ -48,7 +53,7 @@ def for_one_block(dimensions: Array, levels: Array) -> Array:
     """The levels at which a block is right by itself, with no other block to cancel its error."""
     least = np.where(dimensions == 1, 6, np.where(dimensions == 2, 4, 3))
     return np.where(
-        levels <= NEARLY_NORMAL, SKEWED + (dimensions <= 2), np.maximum(levels + 2 * (dimensions == 1), least)
+        levels <= NEARLY_NORMAL, SKEWED + (dimensions != _MOST_GRID), np.maximum(levels + 2 * (dimensions == 1), least)
     )
 
 

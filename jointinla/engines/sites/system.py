@@ -100,12 +100,11 @@ class System:
         log_integral, expected = self.integrate(sites, self.probes.forms)
         of_field, expected = np.split(expected, [len(self.weighing.weights)])
         means, squares = np.split(expected.reshape(-1, *sites.linear.shape), [len(self._linear)])
-        of_multipliers = np.einsum("krb,rb->kb", means, sites.linear)
-        for i, j, square in zip(*self.structure.predictors.pairs, squares, strict=True):
-            total = np.einsum("rb,rb->b", square, sites.precision) / (2 if i == j else 1)
-            of_multipliers[i] -= total * self._linear[j]
-            of_multipliers[j] -= total * self._linear[i]
-        of_values = self.structure.predictors.multipliers.pull_back(self.weighing.values, of_multipliers)
+        of_linear, of_square = (
+            np.einsum("krb,rb->kb", means, sites.linear),
+            np.einsum("krb,rb->kb", squares, sites.precision),
+        )
+        of_values = self.structure.predictors.pull_back(self.weighing.values, of_linear, -of_square / 2)
         return (
             log_integral,
             -0.5 * of_field,

@@ -1,5 +1,6 @@
 import inspect
 import itertools
+import signal
 import time
 import tomllib
 from dataclasses import replace
@@ -148,3 +149,13 @@ def test_a_long_stage_is_shown_while_it_lasts(sleep, capsys, monkeypatch):
         return QUICK.fit(model, report)
 
     assert ji.fit(FORMULA, sleep, engine=SimpleNamespace(fit=fit)).diagnostics.ok
+
+
+def test_an_interrupt_ends_a_fit_and_leaves_the_next_one_whole(sleep):
+    def fit(model, report):
+        return ji.INLA().fit(model, lambda stage: "sampling" in stage and signal.raise_signal(signal.SIGINT))
+
+    before = ji.fit(FORMULA, sleep).summary()
+    with pytest.raises(KeyboardInterrupt):
+        ji.fit(FORMULA, sleep, engine=SimpleNamespace(fit=fit))
+    pd.testing.assert_frame_equal(ji.fit(FORMULA, sleep).summary(), before)

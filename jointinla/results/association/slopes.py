@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from jointinla.algebra.arrays import Array, chunks
 from jointinla.compiler.compiled import CompiledModel
@@ -172,8 +171,8 @@ def _at(arrays: Mapping[Any, Array], cells: slice) -> dict[Any, Array]:
 
 def _require_linked(names: Sequence[str], pairs: set[Key], lag: float) -> None:
     linked = np.array([[(a, b) in pairs for b in range(len(names))] for a in range(len(names))])
-    _, component = connected_components(linked, directed=False)
-    if len(apart := np.flatnonzero(component != component[0])):
+    reached = np.linalg.matrix_power(linked | linked.T | np.eye(len(names), dtype=bool), len(names))[0]
+    if len(apart := np.flatnonzero(~reached)):
         raise ArgumentError(
             f"Nothing in the model links {names[0]!r} and {names[apart[0]]!r}{' across a lag' if lag else ''}, so it "
             "says nothing of their association. Correlate their random effects, with c(...) or block=, or let one "

@@ -72,7 +72,7 @@ def _proteins(family, count):
     }
 
 
-def proteins(counts=(7000, 700)):
+def proteins(counts=(7000, 350)):
     cases = zip(("gaussian", "beta"), counts, strict=True)
     return pd.DataFrame({family: apart(_proteins, family, count) for family, count in cases}).T
 

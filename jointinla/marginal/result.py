@@ -12,7 +12,6 @@ from jointinla.algebra.arrays import Array
 from jointinla.compiler.compiled import CompiledModel
 from jointinla.compiler.design import Piece
 from jointinla.compiler.new_data import NewData, naming
-from jointinla.compiler.rows import Rows
 from jointinla.engines.posterior import Check, Diagnostics
 from jointinla.errors import ArgumentError, require_choice
 from jointinla.marginal.equations import Equations
@@ -22,6 +21,7 @@ from jointinla.marginal.structures import correlation_matrices
 from jointinla.model.families import Beta
 from jointinla.model.parameters import Parameter
 from jointinla.results.fit import number
+from jointinla.results.prediction.prediction import by_row
 from jointinla.results.prediction.steps import with_history
 from jointinla.results.summaries.statistics import LEVELS, STATISTICS, labelled
 from jointinla.threads import serial_blas
@@ -140,7 +140,7 @@ class MarginalFit:
             width = np.ptp(family.bounds) if isinstance(family, Beta) else 1
             table[:, 1] *= width * slope(family.link, table[:, 0])
             table[:, [0, 2, 3, 4]] = family.mean(table[:, [0, 2, 3, 4]])
-        return _by_row(table, self._outcome, rows, pieces[0].rows)
+        return by_row(table, self._outcome, rows, pieces[0].rows, "population")
 
     def __repr__(self) -> str:
         tables = [f"{title}\n{table.to_string(float_format=number)}" for title, table in self._sections()]
@@ -206,15 +206,3 @@ class MarginalFit:
 def offset_of(pieces: list[Piece]) -> Array:
     """Without latent terms, every piece after the fixed terms is an offset."""
     return sum((piece.values[:, 0] for piece in pieces[1:]), np.zeros(len(pieces[0].rows)))
-
-
-def _by_row(table: Array, outcome: str, asked: Rows, answered: Rows) -> pd.DataFrame:
-    """Laid out as the predictions of any fit."""
-    labels = asked.table.select(dict.fromkeys(filter(None, [asked.dataset.subject, asked.dataset.time])))
-    labels = labels.iloc[asked.positions].set_axis(asked.table.index[asked.positions])
-    labels = labels.rename(columns={taken: f"{taken}_" for taken in ("outcome", "effects", *STATISTICS)})
-    labels.insert(0, "outcome", outcome)
-    known, whole = np.isin(asked.positions, answered.positions), np.full((len(asked), len(STATISTICS)), np.nan)
-    whole[known] = table
-    effects = np.where(known, "population", "no history")
-    return labels.assign(effects=effects, **dict(zip(STATISTICS, whole.T, strict=True)))

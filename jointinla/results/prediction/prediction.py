@@ -261,12 +261,17 @@ def _scores(count: int) -> Array:
 
 
 def _labelled(table: Array, name: str, predictor: NewPredictor, effects: str, rows: Rows) -> pd.DataFrame:
-    dataset, known = rows.dataset, np.isin(rows.positions, predictor.rows.positions)
-    columns = dict.fromkeys(filter(None, [dataset.subject, dataset.time]))
-    labels = rows.table.select(columns).iloc[rows.positions].set_axis(rows.table.index[rows.positions])
-    labels = labels.rename(columns={taken: f"{taken}_" for taken in ("outcome", "effects", *STATISTICS)})
-    labels.insert(0, "outcome", name)
     kinds = np.array(["fitted", "new", "given"] if effects == "subject" else [effects] * 3, object)
-    own, whole = np.full(len(rows), "no history", object), np.full((len(rows), len(STATISTICS)), np.nan)
-    own[known], whole[known] = kinds[np.where(predictor.units < 0, predictor.has_unseen, 2)], table
+    return by_row(table, name, rows, predictor.rows, kinds[np.where(predictor.units < 0, predictor.has_unseen, 2)])
+
+
+def by_row(table: Array, outcome: str, asked: Rows, answered: Rows, effects: Array | str) -> pd.DataFrame:
+    """The layout of all predictions. `table` and `effects` are those of the `answered` rows."""
+    labels = asked.table.select(dict.fromkeys(filter(None, [asked.dataset.subject, asked.dataset.time])))
+    labels = labels.iloc[asked.positions].set_axis(asked.table.index[asked.positions])
+    labels = labels.rename(columns={taken: f"{taken}_" for taken in ("outcome", "effects", *STATISTICS)})
+    labels.insert(0, "outcome", outcome)
+    known = np.isin(asked.positions, answered.positions)
+    own, whole = np.full(len(asked), "no history", object), np.full((len(asked), len(STATISTICS)), np.nan)
+    own[known], whole[known] = effects, table
     return labels.assign(effects=own, **dict(zip(STATISTICS, whole.T, strict=True)))

@@ -106,7 +106,7 @@ def draw(found, path):
     figure, axes = pyplot.subplots(2, 4, figsize=(11, 5), sharex=True, layout="constrained")
     for scenario, (above, below) in zip(SCENARIOS, axes.T, strict=True):
         for (j, model), priors in product(enumerate(MODELS), ("auto", "rinla")):
-            own = found.xs((scenario, model, priors))
+            own = found.sort_index().xs((scenario, model, priors))
             style = {"color": canvas.COLOURS[j], "linestyle": "-" if priors == "auto" else "--"}
             above.plot(own.index, own["truth"] + own["bias"], label=f"{model}, {priors}", **style)
             below.plot(own.index, 100 * own["covered"], **style)

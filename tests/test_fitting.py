@@ -106,7 +106,9 @@ def test_progress_shows_on_request_or_once_a_fit_is_slow(sleep, capsys, monkeypa
         report("b")
         return KnownNoise().fit(model, lambda stage: None)
 
-    monkeypatch.setattr(fitting, "clock", SimpleNamespace(perf_counter=itertools.count(0, seconds).__next__))
+    monkeypatch.setattr(
+        "jointinla.engines.progress.time", SimpleNamespace(perf_counter=itertools.count(0, seconds).__next__)
+    )
     ji.fit("Reaction ~ Days", sleep, engine=SimpleNamespace(fit=run), progress=progress)
     assert capsys.readouterr().err.splitlines() == [f"jointinla: {stage}" for stage in shown]
 

@@ -1,7 +1,6 @@
 """`ji.fit`: compile, run an engine, and wrap its posterior."""
 
 import inspect
-import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -15,7 +14,7 @@ from jointinla.engines.mcmc import MCMC
 from jointinla.engines.ml import ML
 from jointinla.engines.posterior import Engine, Posterior
 from jointinla.engines.progress import reporting
-from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
+from jointinla.errors import ArgumentError, require_choice
 from jointinla.model.model import Model
 from jointinla.results.events.integration import checked_against_finer
 from jointinla.results.fit import Fit
@@ -66,7 +65,8 @@ def fit(
     engine = read_engine(engine)
     options: dict[str, Any] = {"family": family, "time": time, "subject": subject, "competing": competing}
     options |= {"priors": priors, "default_priors": default_priors, "missing": missing, "env": env}
-    result = checked(unchecked(engine, build(formula, data, per_subject=per_subject, **options), progress))
+    result = unchecked(engine, build(formula, data, per_subject=per_subject, **options), progress)
+    result.diagnostics.warn_if_failed()
     kept = {name: copy(own) for name, own in options.items()}
     result.refit = partial(fit, formula, engine=engine, progress=progress, **kept)
     return result
@@ -101,13 +101,6 @@ def run_engine(engine: Engine, model: Model, progress: bool | None) -> Posterior
     if not isinstance(posterior, Posterior):
         raise ArgumentError(f"An engine's fit method must return a ji.Posterior, not {type(posterior).__name__}.")
     return posterior
-
-
-def checked(result: Fit, depth: int = 1) -> Fit:
-    """With a warning for the caller, `depth` calls up, if it failed a check."""
-    if not result.diagnostics.ok:
-        warnings.warn(repr(result.diagnostics), AccuracyWarning, stacklevel=depth + 2)
-    return result
 
 
 @serial_blas

@@ -234,8 +234,7 @@ class CompiledModel:
             notes += [
                 f"{name}: {count} row(s) dropped for a missing {column}." for column, count in seen.dropped.items()
             ]
-            if len(seen.conditioning.aliased):
-                labels = np.array(seen.design.fixed.labels)[seen.conditioning.involved()].tolist()
+            if labels := seen.collinear():
                 notes.append(f"{name}: {some(labels, 10)} are zero or collinear, so only their priors tell them apart.")
         return notes + [note for placed in self.layout.fields.values() for note in placed.notes]
 

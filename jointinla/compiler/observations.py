@@ -67,6 +67,12 @@ class Observations:
             f"predict{'s' * (len(named) == 1)} the response exactly in {self.rows.describe(separation.rows)}"
         )
 
+    def collinear(self) -> list[str]:
+        """The fixed columns that are zero, or take part in an exact collinearity."""
+        if not len(self.conditioning.aliased):
+            return []
+        return list(np.array(self.design.fixed.labels)[self.conditioning.involved()].tolist())
+
     def constant_share(self) -> float | None:
         """The share of subjects whose responses all lie at the same end; None without subjects or ends."""
         subject, table = self.rows.dataset.subject, self.rows.table

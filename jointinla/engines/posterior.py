@@ -1,6 +1,7 @@
 """What an engine is, and what it returns."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -8,6 +9,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from jointinla.algebra.arrays import Array
+from jointinla.errors import AccuracyWarning
 from jointinla.model.model import Model
 
 Report = Callable[[str], None]
@@ -50,7 +52,7 @@ class Points(NamedTuple):
         """At most `count` points that stand for all."""
         if len(self.weights) <= count:
             return self
-        return Points(self.matched(count), np.full(count, 1 / count))
+        return type(self)(self.matched(count), np.full(count, 1 / count))
 
     def matched(self, count: int) -> Array:
         """Equally weighted points: evenly spaced in weight along the widest coordinate, in a well mixed order.
@@ -60,7 +62,7 @@ class Points(NamedTuple):
         mean, covariance = self.moments()
         order = np.argsort(self.theta[np.diag(covariance).argmax()]) if len(mean) else np.arange(len(self.weights))
         chosen = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(count) + 0.5) / count)
-        theta = self.theta[:, order[chosen][np.argsort(np.arange(count) * _GOLDEN % 1)]]
+        theta = self.theta[:, order[chosen][mixed_order(count)]]
         if len(np.unique(chosen)) < 4 * len(mean) + 4:
             return theta
         own = theta - theta.mean(axis=1, keepdims=True)
@@ -80,6 +82,10 @@ class Rowwise(NamedTuple):
     log_mean: Array  # of its density
     left_out: Array  # its log density given all other rows
     chances: Callable[[], Array]  # given all other rows: of a lower response, and of one no higher. They are slow.
+
+
+def mixed_order(count: int) -> Array:
+    return np.argsort(np.arange(count) * _GOLDEN % 1)
 
 
 def even_normals(rng: np.random.Generator, rows: int, count: int) -> Array:
@@ -157,6 +163,11 @@ class Diagnostics:
     @property
     def ok(self) -> bool:
         return all(check.ok for check in self.checks)
+
+    def warn_if_failed(self, depth: int = 1) -> None:
+        """The warning is for the caller `depth` calls up."""
+        if not self.ok:
+            warnings.warn(repr(self), AccuracyWarning, stacklevel=depth + 2)
 
     def __repr__(self) -> str:
         verdict = "All checks passed." if self.ok else f"Some checks FAILED. {self.advice}"

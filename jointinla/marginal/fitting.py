@@ -1,6 +1,5 @@
 """`ji.gee`: compile, check that the data can bear the equations, and solve them."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from jointinla.compiler.compile import build
 from jointinla.compiler.observations import Observations, read_pieces
-from jointinla.errors import AccuracyWarning, ArgumentError, DataError, FormulaError, require_choice, some
+from jointinla.errors import ArgumentError, DataError, FormulaError, require_choice, some
 from jointinla.formula.submodels import read_submodels
 from jointinla.marginal.clusters import Clusters
 from jointinla.marginal.dependence import METHODS, dependence_of
@@ -61,8 +60,7 @@ def gee(
             fit = MarginalFit(replace(compiled, observed={name: seen}), equations, corr, errors)
         except DataError as error:
             raise DataError(f"Outcome {name!r}: {error}") from None
-        if not fit.diagnostics.ok:
-            warnings.warn(repr(fit.diagnostics), AccuracyWarning, stacklevel=2)
+        fit.diagnostics.warn_if_failed()
     return fit
 
 
@@ -140,8 +138,7 @@ def _require_estimable(seen: Observations, clusters: Clusters, corr: str) -> Non
             f"No subject in {subject!r} has two rows, so there is no correlation to estimate. Check subject=, or use "
             "corr='independence'."
         )
-    if len(seen.conditioning.aliased):
-        involved = np.array(labels)[seen.conditioning.involved()].tolist()
+    if involved := seen.collinear():
         raise DataError(f"The columns {some(involved, 10)} are zero or collinear. Remove one of them.")
     if seen.separation:
         raise DataError(

@@ -1,7 +1,6 @@
 """The result of `ji.fit`."""
 
 import html
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -17,7 +16,7 @@ from jointinla.compiler.stacked import StackedModel
 from jointinla.engines.mcmc import MCMC
 from jointinla.engines.posterior import Diagnostics, Drawing, Posterior
 from jointinla.engines.progress import reporting
-from jointinla.errors import AccuracyWarning, ArgumentError, require_choice
+from jointinla.errors import ArgumentError, require_choice
 from jointinla.results.association.averaged import population_averaged
 from jointinla.results.association.slopes import Association
 from jointinla.results.checking import Checking
@@ -190,8 +189,7 @@ class Fit(Checking, Predicting, Exporting, Prognosis):
             raise ArgumentError("engine= must be a ji.MCMC(...), or None.")
         with reporting(progress) as report:
             chains = Fit(self.model, engine.after(self.model.model, self.posterior, report))
-        if not chains.diagnostics.ok:
-            warnings.warn(repr(chains.diagnostics), AccuracyWarning, stacklevel=2)
+        chains.diagnostics.warn_if_failed()
         return against_chains(self._summary, chains._summary, chains.diagnostics)
 
     def __repr__(self) -> str:

@@ -20,8 +20,7 @@ _SPREAD = ["sd", "q025", "q975"]
 
 def require_estimable(compiled: CompiledModel) -> None:
     for name, seen in compiled.observed.items():
-        if len(seen.conditioning.aliased):
-            labels = np.array(seen.design.fixed.labels)[seen.conditioning.involved()].tolist()
+        if labels := seen.collinear():
             raise DataError(
                 f"Outcome {name!r}: the columns {some(labels, 10)} are zero or collinear, so the likelihood has no "
                 "single maximum. Remove one of them."

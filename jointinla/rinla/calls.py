@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jointinla.errors import ArgumentError, FormulaError
-from jointinla.fitting import checked, run_engine
+from jointinla.fitting import run_engine
 from jointinla.formula.parser import parse
 from jointinla.formula.syntax import Call, Literal, Name, is_call, unwrap
 from jointinla.results.fit import Fit
@@ -50,7 +50,8 @@ def _fit(arguments: Mapping[str, Any], scope: Mapping[str, Any], progress: bool 
     began = time.perf_counter()
     plan = translate(arguments, scope)
     translated = time.perf_counter()
-    fit = checked(Fit(plan.compiled, run_engine(plan.engine, plan.compiled.model, progress)), depth=2)
+    fit = Fit(plan.compiled, run_engine(plan.engine, plan.compiled.model, progress))
+    fit.diagnostics.warn_if_failed(depth=2)
     return Result(plan, fit, (translated - began, time.perf_counter() - translated))
 
 

@@ -5,20 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from jointinla.algebra.arrays import Array
-from jointinla.engines.posterior import Conditional, Moments, Points, Rowwise
-
-_GOLDEN = (5**0.5 - 1) / 2
+from jointinla.engines.posterior import Conditional, Moments, Points, Rowwise, mixed_order
 
 
 class Numbered(Points):
     """Equally weighted draws whose last row is their number. They are picked, and never moved."""
 
-    def thinned(self, count: int) -> Points:
-        return self if len(self.weights) <= count else Numbered(self.matched(count), np.full(count, 1 / count))
-
     def matched(self, count: int) -> Array:
         evenly = ((np.arange(count) + 0.5) * len(self.weights) / count).astype(int)
-        return self.theta[:, evenly[np.argsort(np.arange(count) * _GOLDEN % 1)]]
+        return self.theta[:, evenly[mixed_order(count)]]
 
 
 class Drawn:

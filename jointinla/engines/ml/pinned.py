@@ -95,7 +95,7 @@ class PinnedSites(SiteLaplace):
         super().__init__(field, "auto")
 
     def hold(self, theta: Array) -> Array:
-        """Return the working coefficients' covariance at this theta, where they then start."""
+        """Return a root of the working coefficients' covariance at this theta, where they then start."""
         mean, root = super().coefficient_root(theta[:, None])
         basis = self.model.coefficients.basis
         centre, root = (
